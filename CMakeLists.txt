@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.25)
+project(onnxquant VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BUILD_TESTING "Build the tests" ON)
+set(ONNXQUANT_SANITIZE "" CACHE STRING "address (with undefined behaviour), thread, or empty")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(CompilerOptions)
+include(Dependencies)
+include(Layers)
+
+# Each layer may include only those before it.
+add_layer(support spdlog::spdlog indicators::indicators Threads::Threads)
+add_layer(ir)
+add_layer(io ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+add_layer(compute Eigen3::Eigen)
+add_layer(ops)
+add_layer(shape)
+add_layer(exec)
+add_layer(passes)
+add_layer(samples libzip::zip PNG::PNG JPEG::JPEG ZLIB::ZLIB)
+add_layer(calib ZLIB::ZLIB)
+add_layer(quant)
+add_layer(report nlohmann_json::nlohmann_json)
+add_layer(pipeline nlohmann_json::nlohmann_json)
+
+file(GLOB command_sources CONFIGURE_DEPENDS tools/onnxquant/*.cpp)
+add_executable(onnxquant ${command_sources})
+link_layers(onnxquant pipeline)
+target_link_libraries(onnxquant PRIVATE CLI11::CLI11)
+# Parsing a command line needs no speed, and CLI11 is slow to optimize.
+target_compile_options(onnxquant PRIVATE -O0)
+install(TARGETS onnxquant)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,28 @@
+# add_layer(NAME [LIBRARY...]) makes src/NAME a static library on top of the layer added before it.
+# A layer that needs more than its sources says so in src/NAME/layer.cmake.
+function(add_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  set(target onnxquant_${name})
+  list(APPEND ONNXQUANT_LAYERS ${name})
+  set(ONNXQUANT_LAYERS ${ONNXQUANT_LAYERS} PARENT_SCOPE)
+  set(previous_layer ${target} PARENT_SCOPE)
+  if(NOT sources)
+    add_library(${target} INTERFACE)
+    target_link_libraries(${target} INTERFACE ${previous_layer})
+    return()
+  endif()
+  add_library(${target} STATIC ${sources})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${target} PUBLIC ${previous_layer} PRIVATE ${ARGN})
+  file(GLOB extra CONFIGURE_DEPENDS src/${name}/layer.cmake)
+  if(extra)
+    include(${extra})
+  endif()
+endfunction()
+
+# link_layers(EXECUTABLE TOP) links the layers up to TOP.
+function(link_layers executable top)
+  target_link_libraries(${executable} PRIVATE onnxquant_${top})
+  # Nothing refers to an operator family's file: it registers itself.
+  set_property(TARGET ${executable} PROPERTY LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,onnxquant_ops")
+endfunction()

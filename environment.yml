@@ -1,0 +1,28 @@
+# The toolchain and libraries that tools/dev installs.
+name: onnxquant
+channels:
+  - conda-forge
+dependencies:
+  - gxx=15
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - clang-tools=22.1
+  - clang-22=22.1
+  - patchelf=0.19
+  - libonnx=1.22
+  - libprotobuf=7.35
+  - cli11=2.7
+  - spdlog=1.17
+  - eigen=5.0
+  - gtest=1.18
+  - nlohmann_json=3.12
+  - libjpeg-turbo=3.2
+  - libpng=1.6
+  - libzip=1.12
+  - zlib=1.3
+  - indicators=2.3
+  - xxhash=0.8
+  - python=3.12
+  - pip

@@ -1,0 +1,28 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace onnxquant {
+
+/// A whole file, memory-mapped for reading.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path);
+  ~MappedFile();
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  std::string_view bytes() const { return {data_, size_}; }
+
+  /// Lets the pages of a part of bytes() leave memory. They come back when they are next read.
+  void evict(std::string_view part) const;
+
+ private:
+  char* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace onnxquant

@@ -1,0 +1,43 @@
+#include "onnxquant/support/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+
+#include <atomic>
+#include <memory>
+
+namespace onnxquant {
+namespace {
+
+std::atomic<Verbosity> current_verbosity = Verbosity::kNormal;
+
+void write(spdlog::level::level_enum level, std::string_view message) {
+  static const auto logger = [] {
+    auto made = std::make_unique<spdlog::logger>(
+        "onnxquant", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
+    made->set_pattern("%^%l%$: %v");
+    made->set_level(spdlog::level::debug);
+    return made;
+  }();
+  logger->log(level, spdlog::string_view_t(message.data(), message.size()));
+}
+
+}  // namespace
+
+void set_verbosity(Verbosity verbosity) { current_verbosity = verbosity; }
+
+Verbosity verbosity() { return current_verbosity; }
+
+void log_debug(std::string_view message) {
+  if (verbosity() == Verbosity::kVerbose) write(spdlog::level::debug, message);
+}
+
+void log_info(std::string_view message) {
+  if (verbosity() != Verbosity::kQuiet) write(spdlog::level::info, message);
+}
+
+void log_warning(std::string_view message) { write(spdlog::level::warn, message); }
+
+void log_error(std::string_view message) { write(spdlog::level::err, message); }
+
+}  // namespace onnxquant

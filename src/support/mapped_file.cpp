@@ -1,0 +1,48 @@
+#include "onnxquant/support/mapped_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "onnxquant/support/error.h"
+
+namespace onnxquant {
+
+MappedFile::MappedFile(const std::string& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for ever.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) fail("cannot read ", quote(path), ": ", std::strerror(errno));
+  struct stat status{};
+  const char* problem = nullptr;
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
+    problem = S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file";
+  } else if (status.st_size > 0) {
+    void* mapping = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (mapping == MAP_FAILED) {
+      problem = std::strerror(errno);
+    } else {
+      data_ = static_cast<char*>(mapping);
+      size_ = status.st_size;
+    }
+  }
+  close(descriptor);
+  if (problem) fail("cannot read ", quote(path), ": ", problem);
+}
+
+MappedFile::~MappedFile() {
+  if (data_) munmap(data_, size_);
+}
+
+void MappedFile::evict(std::string_view part) const {
+  if (part.empty()) return;
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t offset = part.data() - data_;
+  const size_t begin = offset / page * page;
+  madvise(data_ + begin, offset + part.size() - begin, MADV_DONTNEED);
+}
+
+}  // namespace onnxquant

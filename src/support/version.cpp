@@ -1,0 +1,7 @@
+#include "onnxquant/support/version.h"
+
+namespace onnxquant {
+
+std::string_view version() { return ONNXQUANT_VERSION; }
+
+}  // namespace onnxquant

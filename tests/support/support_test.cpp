@@ -1,0 +1,63 @@
+#include <atomic>
+#include <numeric>
+
+#include "onnxquant/support/atomic_file.h"
+#include "onnxquant/support/mapped_file.h"
+#include "onnxquant/support/parallel.h"
+#include "testing/expectations.h"
+#include "testing/scratch_folder.h"
+
+namespace onnxquant {
+namespace {
+
+TEST(Text, JoinsPartsAndEscapesNames) {
+  EXPECT_EQ(cat("a", 1, ' ', 0.5, std::vector<int64_t>{2, 3}), "a1 0.5[2, 3]");
+  EXPECT_EQ(quote("a\x1b"), "'a\\x1b'");
+  EXPECT_EQ(join({"a", "b", "c"}, 2), "a, b and 1 more");
+  EXPECT_EQ(human_bytes(1'450'001), "1.5 MB");
+}
+
+TEST(Parallel, VisitsEachIndexOnceEvenWhenNested) {
+  set_thread_count(4);
+  std::vector<int> visits(1000);
+  for (int round = 0; round < 50; ++round) {
+    parallel_for(1000, 64, [&](int64_t begin, int64_t end) {
+      parallel_for_each(end - begin, [&](int64_t offset) { ++visits[begin + offset]; });
+    });
+  }
+  EXPECT_EQ(visits, std::vector(1000, 50));
+}
+
+TEST(Parallel, RethrowsTheEarliestError) {
+  set_thread_count(4);
+  EXPECT_TRUE(fails_with("piece 3;", [] {
+    parallel_for_each(100, [](int64_t index) { require(index < 3, "piece ", index, ';'); });
+  }));
+}
+
+TEST(AtomicFile, KeepsTheOldFileUntilCommit) {
+  const ScratchFolder folder;
+  write_file(folder / "out", "old");
+  AtomicFile(folder / "out").write("abandoned");
+  EXPECT_EQ(MappedFile(folder / "out").bytes(), "old");
+  write_file(folder / "out", "new");
+  EXPECT_EQ(MappedFile(folder / "out").bytes(), "new");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(AtomicFile, RefusesTheInputUnderAnotherName) {
+  const ScratchFolder folder;
+  write_file(folder / "in", "model");
+  std::filesystem::create_symlink(folder / "in", folder / "link");
+  EXPECT_TRUE(fails_with("same file", [&] { check_output_path(folder / "link", folder / "in"); }));
+  EXPECT_TRUE(fails_with("does not exist", [&] { check_output_path(folder / "a/b", ""); }));
+}
+
+TEST(MappedFile, NamesTheCause) {
+  const ScratchFolder folder;
+  EXPECT_TRUE(fails_with("it is a folder", [&] { const MappedFile file(folder.path()); }));
+  EXPECT_TRUE(fails_with("No such file", [&] { const MappedFile file(folder / "none"); }));
+}
+
+}  // namespace
+}  // namespace onnxquant

@@ -1,0 +1,35 @@
+"""Configures and builds with CMake."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from .environment import PREFIX, ROOT, install_toolchain, run
+
+JOBS = os.environ.get("ONNXQUANT_JOBS", str(len(os.sched_getaffinity(0))))
+
+
+def configure(sanitizer: str | None = None) -> Path:
+    """Returns the build folder: build/, or build-NAME/ for a sanitizer."""
+    install_toolchain()
+    folder = ROOT / (f"build-{sanitizer}" if sanitizer else "build")
+    if not (folder / "build.ninja").exists():
+        run(
+            *("cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", "--log-level=WARNING"),
+            f"-DCMAKE_PREFIX_PATH={PREFIX}",
+            f"-DCMAKE_CXX_COMPILER={PREFIX / 'bin' / 'g++'}",
+            f"-DCMAKE_C_COMPILER={PREFIX / 'bin' / 'gcc'}",
+            "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
+            "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
+            f"-DONNXQUANT_SANITIZE={sanitizer or ''}",
+        )
+    return folder
+
+
+def build(targets: Sequence[str], sanitizer: str | None = None) -> Path:
+    """Builds the CMake targets and returns the build folder."""
+    folder = configure(sanitizer)
+    run("cmake", "--build", folder, "--parallel", JOBS, "--target", *targets)
+    return folder
