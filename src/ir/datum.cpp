@@ -1,0 +1,27 @@
+#include "onnxquant/ir/datum.h"
+
+#include <utility>
+
+#include "onnxquant/support/error.h"
+
+namespace onnxquant {
+
+Datum Datum::of_sequence(std::vector<Tensor> tensors) {
+  Datum datum;
+  datum.sequence_ = std::make_shared<const std::vector<Tensor>>(std::move(tensors));
+  return datum;
+}
+
+const Tensor& Datum::tensor() const {
+  require(is_tensor(), "expected a tensor, but got ", is_sequence() ? "a sequence" : "nothing");
+  return tensor_;
+}
+
+Tensor& Datum::tensor() { return const_cast<Tensor&>(std::as_const(*this).tensor()); }
+
+const std::vector<Tensor>& Datum::sequence() const {
+  require(is_sequence(), "expected a sequence, but got ", is_tensor() ? "a tensor" : "nothing");
+  return *sequence_;
+}
+
+}  // namespace onnxquant
