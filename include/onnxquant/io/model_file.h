@@ -1,0 +1,29 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "onnxquant/ir/model.h"
+
+namespace onnxquant {
+
+/// Reads and validates an ONNX file. The result is sorted, at kOldestOpset or later, has its local
+/// functions inlined, and holds Constant nodes as constants. Errors name the file.
+std::unique_ptr<Model> load_model(const std::string& path);
+
+struct SaveOptions {
+  /// Weights go into a file beside the model. A model too large for one file always does this.
+  bool external_data = false;
+};
+
+/// Writes atomically, and never over one of the model's source files. Returns the bytes written.
+uint64_t save_model(const Model& model, const std::string& path, const SaveOptions& options = {});
+
+/// The size of the files that the model was loaded from.
+uint64_t source_bytes(const Model& model);
+/// A hash of those files' contents, the same in every release.
+std::string source_hash(const Model& model);
+
+}  // namespace onnxquant

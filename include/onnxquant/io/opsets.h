@@ -1,0 +1,34 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "onnxquant/ir/model.h"
+
+namespace onnxquant {
+
+/// The newest ai.onnx opset that libonnx knows.
+int newest_known_opset();
+
+/// Rewrites the model for a later ai.onnx opset without changing what it computes, and keeps node
+/// and value ids. Does nothing if it is there already.
+void raise_opset(Model& model, int opset);
+
+/// Removes the attributes that only repeat their defaults, which some runtimes refuse.
+void drop_default_attributes(Model& model);
+
+/// A model that computes a standard operator by its function body, with one input for each of the
+/// node's inputs that is present, and likewise outputs. Null if it has no body.
+std::unique_ptr<Model> expand_function(const Node& node, std::span<const Type> input_types);
+
+struct StandardOperator {
+  std::string op_type;
+  bool has_function_body = false;
+};
+/// Every ai.onnx operator that is current in newest_known_opset(), by name.
+const std::vector<StandardOperator>& standard_operators();
+
+}  // namespace onnxquant

@@ -1,0 +1,80 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnxquant/io/model_file.h"
+#include "onnxquant/passes/prepare.h"
+#include "onnxquant/quant/options.h"
+#include "onnxquant/report/report.h"
+#include "onnxquant/samples/sample_source.h"
+
+/// One function for each command. None prints a result: each returns it.
+namespace onnxquant {
+
+struct PreprocessRequest {
+  std::string input;
+  /// Empty means the input's stem + ".pre.onnx".
+  std::string output;
+  PrepareOptions prepare;
+  SaveOptions save;
+};
+std::string preprocess_command(const PreprocessRequest& request);
+
+struct QuantizeRequest {
+  std::string input;
+  std::string output;
+  /// No path means no samples.
+  SampleOptions samples;
+  std::string statistics;
+  QuantOptions quant;
+  std::optional<double> min_sqnr_db;
+  /// Whether the report is to rank layers by their error, which costs time.
+  bool rank_layers = false;
+  SaveOptions save;
+};
+/// If the report's gate is missed, the output has not been written.
+Report static_command(const QuantizeRequest& request);
+Report dynamic_command(const QuantizeRequest& request);
+
+struct CalibrateRequest {
+  std::string input;
+  std::string output;
+  SampleOptions samples;
+  /// Shard K of N, from 1.
+  int shard = 1;
+  int shard_count = 1;
+};
+std::string calibrate_command(const CalibrateRequest& request);
+std::string merge_command(const std::vector<std::string>& inputs, const std::string& output);
+
+struct CompareRequest {
+  std::string reference;
+  std::string quantized;
+  SampleOptions samples;
+  std::optional<double> min_sqnr_db;
+};
+Report compare_command(const CompareRequest& request);
+
+struct InspectRequest {
+  std::string input;
+  bool json = false;
+  /// Lists every value in the text too, not only the interface and the unknowns.
+  bool all_values = false;
+};
+std::string inspect_command(const InspectRequest& request);
+/// A Markdown page of the operators that the executor runs and lacks.
+std::string operators_command();
+
+struct RunRequest {
+  std::string input;
+  std::string output_folder;
+  SampleOptions samples;
+  /// Off: the graph runs exactly as the file has it.
+  bool prepare = true;
+};
+std::string run_command(const RunRequest& request);
+
+}  // namespace onnxquant

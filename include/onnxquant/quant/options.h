@@ -1,0 +1,50 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnxquant/calib/range.h"
+#include "onnxquant/ir/data_type.h"
+
+namespace onnxquant {
+
+enum class Effort { kFast, kDefault, kBest };
+enum class Preference { kSpeed, kSize };
+
+/// Settings for the nodes that a pattern selects. Later ones win.
+struct NodeOverride {
+  std::string pattern;
+  /// False keeps them float; true quantizes them even where that is slow or harmful.
+  std::optional<bool> quantize;
+  /// For the range of their data input.
+  std::optional<Method> method;
+  std::optional<Range> input_range;
+  std::optional<bool> per_channel;
+};
+
+struct QuantOptions {
+  std::string target = "onnxruntime";
+  RangeOptions ranges;
+  Effort effort = Effort::kDefault;
+  Preference prefer = Preference::kSpeed;
+  std::optional<double> keep_sqnr_db;
+
+  /// Empty means the target's own choice.
+  std::optional<DataType> activations;
+  std::optional<DataType> weights;
+  /// The type of what is not quantized. Empty keeps the model's.
+  std::optional<DataType> float_type;
+  bool per_channel = true;
+  /// 7-bit weights.
+  bool reduce_range = false;
+
+  /// Patterns: a node name, a glob, op:Type or a module path. If there is an include, only what it
+  /// selects is quantized. Exclude wins.
+  std::vector<std::string> include;
+  std::vector<std::string> exclude;
+  std::vector<NodeOverride> overrides;
+};
+
+}  // namespace onnxquant
