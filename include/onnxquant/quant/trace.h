@@ -1,0 +1,64 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "onnxquant/exec/executor.h"
+#include "onnxquant/quant/probes.h"
+
+namespace onnxquant {
+
+/// One sample's tensors, in the order of Probes. A value in a loop, or a sequence, has several;
+/// one that was not reached has none.
+struct Trace {
+  std::vector<std::vector<Tensor>> judged;
+  std::vector<std::vector<Tensor>> decisions;
+};
+
+/// Runs a model and keeps its probes, which it finds by name.
+class Tracer {
+ public:
+  /// Both must outlive the tracer.
+  Tracer(const Model& model, const Probes& probes);
+
+  /// With a reference, the model takes that run's decisions. `also` sees each value first, and may
+  /// change it. Safe from several threads at once.
+  Trace run(const Feeds& feeds, const Trace* reference = nullptr, Observer* also = nullptr) const;
+
+ private:
+  class Recorder;
+  struct Places {
+    int judged = -1;
+    int decision = -1;
+  };
+
+  const Model& model_;
+  const Probes& probes_;
+  Executor executor_;
+  std::vector<Places> places_;
+};
+
+/// Sums of squares, of a reference and of the difference from it. Elements that are not finite in
+/// the reference are left out.
+struct ErrorEnergy {
+  double signal = 0;
+  double noise = 0;
+  int64_t elements = 0;
+  /// Tensors that were missing or had another shape, and so could not be compared.
+  int64_t mismatches = 0;
+
+  void add(std::span<const float> reference, std::span<const float> actual);
+  /// Ignores tensors that are not floats.
+  void add(const Tensor& reference, const Tensor& actual);
+  ErrorEnergy& operator+=(const ErrorEnergy& other);
+  /// Within +-200 dB, where 200 means identical. Empty if nothing was compared.
+  std::optional<double> sqnr_db() const;
+};
+
+/// One for each judged probe.
+std::vector<ErrorEnergy> trace_errors(const Trace& reference, const Trace& actual);
+
+}  // namespace onnxquant

@@ -1,0 +1,144 @@
+#include "onnxquant/quant/probes.h"
+
+#include <algorithm>
+
+#include "onnxquant/exec/executor.h"
+#include "onnxquant/ops/operator.h"
+
+namespace onnxquant {
+namespace {
+
+using ValueSet = std::vector<bool>;
+
+/// A value of unknown type counts as a float: comparing ignores it if it turns out otherwise.
+bool may_be_float(const Value& value) {
+  return is_floating(value.type.element) || value.type.element == DataType::kUndefined;
+}
+
+/// Marks the outputs of the nodes that `starts` picks, and all that is computed from their values.
+ValueSet downstream_of(const Model& model, FunctionRef<bool(const Node&)> starts) {
+  ValueSet marked(model.value_id_limit());
+  std::vector<const Value*> pending;
+  const auto mark = [&](const std::vector<Value*>& values) {
+    for (const Value* value : values) {
+      if (value && !marked[value->id()]) {
+        marked[value->id()] = true;
+        pending.push_back(value);
+      }
+    }
+  };
+  model.graph().for_each_node([&](const Node& node) {
+    if (starts(node)) mark(node.outputs());
+  });
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    for (const Use& use : value->uses()) {
+      const Node* user = use.node->is_sink() ? use.node->graph().parent() : use.node;
+      if (!user || role_of(*user) == Role::kReadsShape) continue;
+      mark(user->outputs());
+      for (const Node::Subgraph& subgraph : user->subgraphs()) mark(subgraph.graph->inputs());
+    }
+  }
+  return marked;
+}
+
+class ProbeFinder {
+ public:
+  explicit ProbeFinder(const Model& model)
+      : model_(model),
+        perturbed_(downstream_of(model,
+                                 [](const Node& node) {
+                                   const Role role = role_of(node);
+                                   return role == Role::kWeighted || role == Role::kRecurrent ||
+                                          (node.is("Gather") && node.constant_input(0) &&
+                                           is_floating(node.constant_input(0)->type()));
+                                 })),
+        judged_(model.value_id_limit()),
+        selecting_(model.node_id_limit()) {}
+
+  Probes find() {
+    const Graph& graph = model_.graph();
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      probes_.judged.push_back({graph.output_slots[i].name});
+      judged_[graph.outputs()[i]->id()] = true;
+    }
+    graph.for_each_node([&](const Node& node) { visit(node); });
+    for (const Node* node : unsupported_nodes(model_)) judge_inputs(*node);
+
+    const ValueSet selected =
+        downstream_of(model_, [&](const Node& node) { return selecting_[node.id()]; });
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      probes_.judged[i].follows_selection = selected[graph.outputs()[i]->id()];
+    }
+    return std::move(probes_);
+  }
+
+ private:
+  bool is_perturbed_float(const Value* value) const {
+    return value && perturbed_[value->id()] && may_be_float(*value);
+  }
+
+  void visit(const Node& node) {
+    if (role_of(node) == Role::kReadsShape || !node.subgraphs().empty() ||
+        node.op_type.ends_with("QuantizeLinear") ||
+        std::ranges::none_of(node.inputs(), [&](Value* in) { return is_perturbed_float(in); })) {
+      return;
+    }
+    for (const Value* output : node.outputs()) {
+      if (!output || may_be_float(*output) || only_blends(*output)) continue;
+      probes_.decisions.push_back(output->name());
+      if (role_of(node) == Role::kSelects || leads_to_selection(*output)) {
+        selecting_[node.id()] = true;
+        judge_inputs(node);
+      }
+    }
+  }
+
+  /// The condition of a Where changes no shape and no order.
+  static bool only_blends(const Value& value) {
+    return !value.uses().empty() && std::ranges::all_of(value.uses(), [](const Use& use) {
+      return use.node->is("Where") && may_be_float(*use.node->output());
+    });
+  }
+
+  /// Whether a selection, a branch or an output is reached through integers and booleans alone.
+  static bool leads_to_selection(const Value& decision) {
+    constexpr size_t kMostValuesVisited = 256;
+    std::vector<const Value*> reached{&decision};
+    for (size_t next = 0; next < std::min(reached.size(), kMostValuesVisited); ++next) {
+      for (const Use& use : reached[next]->uses()) {
+        const Node& user = *use.node;
+        if (user.is_sink() || !user.subgraphs().empty() || role_of(user) == Role::kSelects) {
+          return true;
+        }
+        if (role_of(user) == Role::kReadsShape) continue;
+        for (const Value* output : user.outputs()) {
+          if (output && !may_be_float(*output)) reached.push_back(output);
+        }
+      }
+    }
+    return false;
+  }
+
+  void judge_inputs(const Node& node) {
+    for (const Value* input : node.inputs()) {
+      if (!is_perturbed_float(input) || judged_[input->id()]) continue;
+      judged_[input->id()] = true;
+      probes_.judged.push_back({input->name(), false});
+    }
+  }
+
+  const Model& model_;
+  /// What quantizing can change.
+  ValueSet perturbed_;
+  ValueSet judged_;
+  std::vector<bool> selecting_;
+  Probes probes_;
+};
+
+}  // namespace
+
+Probes find_probes(const Model& model) { return ProbeFinder(model).find(); }
+
+}  // namespace onnxquant

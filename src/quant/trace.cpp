@@ -1,0 +1,131 @@
+#include "onnxquant/quant/trace.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace onnxquant {
+
+class Tracer::Recorder : public Observer {
+ public:
+  Recorder(const Tracer& tracer, Trace& trace, const Trace* reference, Observer* also)
+      : tracer_(tracer), trace_(trace), reference_(reference), also_(also) {}
+
+  bool wants(const Value& value) const override {
+    const Places places = places_of(value);
+    return places.judged >= 0 || places.decision >= 0 || also_wants(value);
+  }
+
+  void on_value(const Value& value, Tensor& tensor) override {
+    if (also_wants(value)) also_->on_value(value, tensor);
+    const Places places = places_of(value);
+    if (places.judged >= 0) trace_.judged[places.judged].push_back(tensor);
+    if (places.decision < 0) return;
+    std::vector<Tensor>& made = trace_.decisions[places.decision];
+    if (reference_ && made.size() < reference_->decisions[places.decision].size()) {
+      tensor = reference_->decisions[places.decision][made.size()];
+    }
+    made.push_back(tensor);
+  }
+
+  void on_unavailable(const Value& value) override {
+    if (also_wants(value)) also_->on_unavailable(value);
+  }
+
+  bool wants_inputs(const Node& node) const override { return also_ && also_->wants_inputs(node); }
+
+  void on_inputs(const Node& node, std::span<Datum> inputs) override {
+    also_->on_inputs(node, inputs);
+  }
+
+ private:
+  bool also_wants(const Value& value) const { return also_ && also_->wants(value); }
+
+  Places places_of(const Value& value) const { return tracer_.places_[value.id()]; }
+
+  const Tracer& tracer_;
+  Trace& trace_;
+  const Trace* reference_;
+  Observer* also_;
+};
+
+Tracer::Tracer(const Model& model, const Probes& probes)
+    : model_(model), probes_(probes), executor_(model), places_(model.value_id_limit()) {
+  for (int i = 0; i < std::ssize(probes.judged); ++i) {
+    const Value* value = model.find_value(probes.judged[i].name);
+    if (value && !probes.judged[i].is_model_output) places_[value->id()].judged = i;
+  }
+  for (int i = 0; i < std::ssize(probes.decisions); ++i) {
+    if (const Value* value = model.find_value(probes.decisions[i])) {
+      places_[value->id()].decision = i;
+    }
+  }
+}
+
+Trace Tracer::run(const Feeds& feeds, const Trace* reference, Observer* also) const {
+  Trace trace;
+  trace.judged.resize(probes_.judged.size());
+  trace.decisions.resize(probes_.decisions.size());
+  Recorder recorder(*this, trace, reference, also);
+  const std::vector<std::optional<Datum>> results = executor_.run(feeds, &recorder);
+
+  const std::vector<OutputSlot>& slots = model_.graph().output_slots;
+  for (size_t i = 0; i < probes_.judged.size() && probes_.judged[i].is_model_output; ++i) {
+    const auto slot = std::ranges::find(slots, probes_.judged[i].name, &OutputSlot::name);
+    if (slot == slots.end()) continue;
+    const std::optional<Datum>& result = results[slot - slots.begin()];
+    if (result && result->is_tensor()) trace.judged[i] = {result->tensor()};
+    if (result && result->is_sequence()) trace.judged[i] = result->sequence();
+  }
+  return trace;
+}
+
+void ErrorEnergy::add(std::span<const float> reference, std::span<const float> actual) {
+  for (size_t i = 0; i < reference.size(); ++i) {
+    const double expected = reference[i];
+    if (!std::isfinite(expected)) continue;
+    const double error = std::isnan(actual[i]) ? HUGE_VAL : expected - actual[i];
+    signal += expected * expected;
+    noise += error * error;
+    ++elements;
+  }
+}
+
+void ErrorEnergy::add(const Tensor& reference, const Tensor& actual) {
+  if (!is_floating(reference.type())) return;
+  if (reference.shape() != actual.shape() || !is_floating(actual.type())) {
+    ++mismatches;
+    return;
+  }
+  add(reference.cast(DataType::kFloat).values<float>(),
+      actual.cast(DataType::kFloat).values<float>());
+}
+
+ErrorEnergy& ErrorEnergy::operator+=(const ErrorEnergy& other) {
+  signal += other.signal;
+  noise += other.noise;
+  elements += other.elements;
+  mismatches += other.mismatches;
+  return *this;
+}
+
+std::optional<double> ErrorEnergy::sqnr_db() const {
+  constexpr double kLimitDb = 200;
+  if (elements == 0) return std::nullopt;
+  return noise == 0 ? kLimitDb : std::clamp(10 * std::log10(signal / noise), -kLimitDb, kLimitDb);
+}
+
+std::vector<ErrorEnergy> trace_errors(const Trace& reference, const Trace& actual) {
+  std::vector<ErrorEnergy> errors(reference.judged.size());
+  for (size_t probe = 0; probe < errors.size(); ++probe) {
+    const std::vector<Tensor>& expected = reference.judged[probe];
+    const std::vector<Tensor>& got = actual.judged[probe];
+    if (expected.size() != got.size()) {
+      ++errors[probe].mismatches;
+      continue;
+    }
+    for (size_t i = 0; i < expected.size(); ++i) errors[probe].add(expected[i], got[i]);
+  }
+  return errors;
+}
+
+}  // namespace onnxquant
