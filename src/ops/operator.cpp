@@ -1,0 +1,78 @@
+#include "onnxquant/ops/operator.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <tuple>
+#include <unordered_map>
+
+#include "onnxquant/support/text.h"
+
+namespace onnxquant {
+namespace {
+
+/// By type: a few domains may share one. Written only before main() starts.
+using Registry = std::unordered_multimap<std::string_view, Operator>;
+
+Registry& registry() {
+  static Registry operators;
+  return operators;
+}
+
+const Operator* find_registered(std::string_view domain, std::string_view op_type) {
+  const auto [begin, end] = registry().equal_range(op_type);
+  for (auto entry = begin; entry != end; ++entry) {
+    if (entry->second.domain == domain) return &entry->second;
+  }
+  return nullptr;
+}
+
+bool needs_conversion(DataType type, Precision precision) {
+  return (is_half(type) && precision != Precision::kAny) ||
+         (type == DataType::kDouble && precision == Precision::kFloat);
+}
+
+}  // namespace
+
+OperatorFamily::OperatorFamily(std::initializer_list<Operator> operators) {
+  for (const Operator& op : operators) {
+    if (find_registered(op.domain, op.op_type)) {
+      throw std::logic_error(cat("the operator ", op.op_type, " is registered twice"));
+    }
+    registry().emplace(op.op_type, op);
+  }
+}
+
+const Operator* find_operator(const Node& node) {
+  return find_registered(node.domain, node.op_type);
+}
+
+Role role_of(const Node& node) {
+  const Operator* op = find_operator(node);
+  return op ? op->role : Role::kFloatOnly;
+}
+
+std::vector<const Operator*> all_operators() {
+  std::vector<const Operator*> operators;
+  for (const auto& entry : registry()) operators.push_back(&entry.second);
+  std::ranges::sort(operators, {},
+                    [](const Operator* op) { return std::tie(op->domain, op->op_type); });
+  return operators;
+}
+
+void run_operator(const Operator& op, KernelContext& context) {
+  DataType original = DataType::kUndefined;
+  for (Datum& input : context.inputs()) {
+    if (!input.is_tensor() || !needs_conversion(input.tensor().type(), op.precision)) continue;
+    if (original == DataType::kUndefined) original = input.tensor().type();
+    input = input.tensor().cast(DataType::kFloat);
+  }
+  op.run(context);
+  if (original == DataType::kUndefined) return;
+  for (Datum& output : context.outputs()) {
+    if (output.is_tensor() && output.tensor().type() == DataType::kFloat) {
+      output = output.tensor().cast(original);
+    }
+  }
+}
+
+}  // namespace onnxquant
