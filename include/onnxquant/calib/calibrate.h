@@ -1,0 +1,18 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include "onnxquant/calib/statistics.h"
+#include "onnxquant/ir/model.h"
+#include "onnxquant/samples/sample_source.h"
+
+namespace onnxquant {
+
+/// Runs every sample through a prepared model, in memory that does not grow with their number.
+///
+/// There is a record, even if it was never reached, for each float tensor that some target could
+/// quantize: the inputs and outputs of weighted and recurrent operators, and the tensors linked to
+/// those through operators with a role. A tensor whose only use is a Relu or Clip has none, since
+/// the clamp's range serves for both.
+Statistics calibrate(const Model& model, const SampleSource& samples);
+
+}  // namespace onnxquant

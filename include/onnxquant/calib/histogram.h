@@ -1,0 +1,32 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <vector>
+
+namespace onnxquant {
+
+/// Counts of finite, non-zero floats on a grid fixed in advance, so that histograms merge exactly.
+/// A bin is a float's sign, exponent and first 7 mantissa bits: at most 0.8% wide.
+class Histogram {
+ public:
+  static constexpr int kBinsPerOctave = 128;
+  using Octave = std::array<uint64_t, kBinsPerOctave>;
+
+  void merge(const Histogram& other);
+  friend bool operator==(const Histogram&, const Histogram&) = default;
+
+  /// By a float's top 9 bits. Only octaves that hold something are there.
+  std::map<uint16_t, Octave> octaves;
+};
+
+/// `count` values, taken to be spread evenly over [low, high].
+struct Bin {
+  float low = 0;
+  float high = 0;
+  double count = 0;
+};
+
+}  // namespace onnxquant
