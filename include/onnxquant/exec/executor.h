@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "onnxquant/ir/datum.h"
@@ -23,6 +24,8 @@ class Observer {
   virtual void on_value(const Value& value, Tensor& tensor) = 0;
   /// A wanted value that cannot be computed, because it depends on a node that cannot run.
   virtual void on_unavailable(const Value& /*value*/) {}
+  /// Such a node, each time that it is reached.
+  virtual void on_unsupported(const Node& /*node*/, std::string_view /*reason*/) {}
 
   virtual bool wants_inputs(const Node& /*node*/) const { return false; }
   /// Called before such a node runs. Assigning to an input, a weight too, affects only this node.
@@ -32,6 +35,8 @@ class Observer {
 struct ExecutorOptions {
   /// Values of the main graph to return in place of its outputs. Only what they need is run.
   std::optional<std::vector<const Value*>> results;
+  /// Also run what the observer wants, though no result needs it.
+  bool run_all_wanted = false;
 };
 
 /// Runs a model on the CPU, freeing each value after its last use.

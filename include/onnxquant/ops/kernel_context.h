@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "onnxquant/ir/datum.h"
@@ -11,6 +13,15 @@
 
 namespace onnxquant {
 
+/// Something that a kernel makes from one of its inputs, such as packed weights.
+struct Derivation {
+  size_t input = 0;
+  /// Tells apart the things that one node may make from that input.
+  int64_t variant = 0;
+  /// About what it takes to keep. 0 means as much as the input.
+  size_t bytes = 0;
+};
+
 /// What the executor does for a kernel.
 class KernelHost {
  public:
@@ -18,9 +29,15 @@ class KernelHost {
   /// Runs one of the node's subgraphs, which sees the values of the graphs around it.
   virtual std::vector<Datum> run_subgraph(const Graph& graph, std::vector<Datum> inputs) = 0;
   /// Returns what make() gave for this input of this node before, if the input is a constant and
-  /// the host kept the result.
-  virtual std::shared_ptr<const void> derive(const Node& node, size_t input,
+  /// the host had room to keep the result.
+  virtual std::shared_ptr<const void> derive(const Node& node, const Derivation& derivation,
                                              FunctionRef<std::shared_ptr<const void>()> make) = 0;
+};
+
+/// The bounds of a Relu or Clip, with min <= max.
+struct FusedClamp {
+  float min;
+  float max;
 };
 
 /// One call of a kernel.
@@ -53,13 +70,20 @@ class KernelContext {
 
   std::vector<Datum> run_subgraph(const Graph& graph, std::vector<Datum> inputs);
 
-  /// make()'s result, such as packed weights, computed once if that input is a constant.
+  /// make()'s result, computed once if that input is a constant. Whatever else it depends on,
+  /// attributes aside, must go into `variant`.
   template <class T, class Make>
-  std::shared_ptr<const T> derive_from_input(size_t index, const Make& make) {
+  std::shared_ptr<const T> derive_from_input(size_t index, const Make& make, int64_t variant = 0,
+                                             size_t bytes = 0) {
     const auto erased = [&] { return std::shared_ptr<const void>(std::make_shared<T>(make())); };
-    return std::static_pointer_cast<const T>(host_ ? host_->derive(node_, index, erased)
-                                                   : erased());
+    return std::static_pointer_cast<const T>(
+        host_ ? host_->derive(node_, {index, variant, bytes}, erased) : erased());
   }
+
+  /// Offered by the executor when output 0 goes only into a Relu or Clip.
+  void offer_clamp(FusedClamp clamp) { clamp_ = clamp; }
+  /// A kernel that takes the clamp must apply it to output 0, and let NaN through.
+  std::optional<FusedClamp> take_clamp() { return std::exchange(clamp_, std::nullopt); }
 
   std::span<Datum> inputs() { return inputs_; }
   std::vector<Datum>& outputs() { return outputs_; }
@@ -69,6 +93,7 @@ class KernelContext {
   std::span<Datum> inputs_;
   KernelHost* host_;
   std::vector<Datum> outputs_;
+  std::optional<FusedClamp> clamp_;
 };
 
 }  // namespace onnxquant
