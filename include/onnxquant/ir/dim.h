@@ -62,10 +62,13 @@ struct DimSymbol {
 Dim operator+(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a, const Dim& b);
 Dim operator*(const Dim& a, const Dim& b);
+/// These hold wherever b is not 0. A result that overflows or grows too long is a new symbol.
 Dim floor_div(const Dim& a, const Dim& b);
 Dim ceil_div(const Dim& a, const Dim& b);
 Dim min(const Dim& a, const Dim& b);
 Dim max(const Dim& a, const Dim& b);
+/// Whether a <= b can be proved for all inputs.
+bool is_at_most(const Dim& a, const Dim& b);
 
 using Dims = std::vector<Dim>;
 

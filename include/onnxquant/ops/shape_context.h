@@ -16,6 +16,8 @@ class ShapeHost {
   virtual std::vector<Type> infer_subgraph(Graph& graph, const std::vector<Type>& inputs) = 0;
   virtual Dim new_symbol(const Node& node, DimSymbol::Source source, int64_t lower_bound,
                          int64_t upper_bound) = 0;
+  /// Stands for the broadcast of two sizes, either of which may be 1.
+  virtual Dim broadcast_symbol(const Node& node, const Dim& a, const Dim& b);
 };
 
 /// One call of a shape rule. An output that the rule does not set is unknown. Set the element type
@@ -35,7 +37,7 @@ class ShapeContext {
   /// Null if the rank is unknown.
   const Dims* shape(size_t index) const;
   const Tensor* constant(size_t index) const { return node_.constant_input(index); }
-  /// The elements of a small integer input, constant or symbolic.
+  /// The elements of a small integer or bool input, constant or symbolic.
   std::optional<Dims> contents(size_t index) const;
   /// The same, if they are all constant.
   std::optional<std::vector<int64_t>> constant_ints(size_t index) const;
