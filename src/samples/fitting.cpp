@@ -1,0 +1,146 @@
+#include "fitting.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "onnxquant/support/error.h"
+
+namespace onnxquant {
+namespace {
+
+bool is_number(DataType type) {
+  return is_floating(type) || is_integer(type) || type == DataType::kBool;
+}
+
+void check_values_kept(const Tensor& before, const Tensor& after, const Slot& slot) {
+  const Tensor given = before.cast(DataType::kDouble);
+  const Tensor kept = after.cast(DataType::kDouble);
+  const bool may_round = is_floating(after.type());
+  for (int64_t i = 0; i < given.size(); ++i) {
+    const double from = given.data<double>()[i];
+    const double to = kept.data<double>()[i];
+    if (may_round ? std::isfinite(from) == std::isfinite(to) : from == to) continue;
+    fail(slot.describe(), " takes ", after.type(), ", but the sample is ", before.type(),
+         " and holds ", from, ", which that type cannot");
+  }
+}
+
+}  // namespace
+
+std::string Slot::describe() const { return cat(is_input ? "input " : "tensor ", quote(name)); }
+
+std::string Slot::describe_shape() const {
+  if (!type.shape) return "any shape";
+  std::string text;
+  for (size_t axis = 0; axis < type.shape->size(); ++axis) {
+    const std::string& symbol = (*type.shape)[axis].name;
+    const std::optional<int64_t> size = fixed_dim(axis);
+    text += cat(axis ? ", " : "", size ? cat(*size) : symbol.empty() ? "?" : symbol);
+  }
+  return cat('[', text, ']');
+}
+
+std::optional<int64_t> Slot::fixed_dim(size_t axis) const {
+  if (!type.shape || axis >= type.shape->size()) return std::nullopt;
+  // Some exporters write -1 for a free dim.
+  const std::optional<int64_t> size = (*type.shape)[axis].size;
+  return size.value_or(-1) >= 0 ? size : std::nullopt;
+}
+
+bool Slot::accepts(std::span<const int64_t> dims, size_t first_axis) const {
+  if (!type.shape) return true;
+  if (dims.size() + first_axis != type.shape->size()) return false;
+  for (size_t i = 0; i < dims.size(); ++i) {
+    if (fixed_dim(first_axis + i).value_or(dims[i]) != dims[i]) return false;
+  }
+  return true;
+}
+
+void Slot::fail_on_shape(const Shape& shape) const {
+  std::string hint;
+  if (shape.size() >= 3) {
+    const auto accepts_rotated = [&](int64_t by) {
+      Shape image(shape.end() - 3, shape.end());
+      std::rotate(image.begin(), image.begin() + by, image.end());
+      return accepts(image, 1) && !accepts(std::span(shape).last(3), 1);
+    };
+    if (accepts_rotated(1)) hint = ". Move its channel axis to the end";
+    if (accepts_rotated(2)) hint = ". Move its channel axis in front of the height";
+  }
+  fail(describe(), " takes ", describe_shape(), " (rank ", type.shape->size(),
+       "), but the sample has shape ", shape, " (rank ", shape.size(), ')', hint);
+}
+
+Signature::Signature(const Model& model) {
+  const std::vector<Value*>& inputs = model.graph().inputs();
+  const bool takes_doubles = std::ranges::any_of(
+      inputs, [](const Value* input) { return input->declared.element == DataType::kDouble; });
+  for (const Value* input : inputs) {
+    const Slot slot{input->name(), input->declared, true};
+    slots_.emplace(slot.name, slot);
+    if (!input->default_value.is_defined()) inputs_.push_back(slot);
+  }
+  model.graph().for_each_node([&](const Node& node) {
+    for (const Value* value : node.outputs()) {
+      if (!value) continue;
+      Slot slot{value->name(), {.element = value->type.element}};
+      if (slot.type.element == DataType::kUndefined) slot.type.element = value->declared.element;
+      slot.keeps_doubles = takes_doubles;
+      slots_.emplace(value->name(), std::move(slot));
+    }
+  });
+}
+
+const Slot* Signature::find(std::string_view name) const {
+  const auto found = slots_.find(name);
+  return found == slots_.end() ? nullptr : &found->second;
+}
+
+std::string Signature::describe_inputs() const {
+  std::vector<std::string> names;
+  names.reserve(inputs_.size());
+  for (const Slot& input : inputs_) names.push_back(quote(input.name));
+  return cat(counted(std::ssize(names), "input"),
+             names.empty() ? "" : cat(" (", join(names, 8), ')'));
+}
+
+int64_t Signature::fixed_batch() const {
+  const int64_t batch = inputs_.empty() ? 1 : inputs_[0].fixed_dim(0).value_or(1);
+  const auto has_batch = [&](const Slot& input) { return input.fixed_dim(0) == batch; };
+  return batch > 1 && std::ranges::all_of(inputs_, has_batch) ? batch : 1;
+}
+
+void Signature::complete(Feeds& feeds, const std::vector<std::string>& found) const {
+  for (const Slot& input : inputs_) {
+    if (feeds.contains(input.name)) continue;
+    require(input.type.is_optional, "nothing is given for ", input.describe(), ". The sample has ",
+            found.empty() ? "no arrays" : join(found, 8), ", and the model has ",
+            describe_inputs());
+    feeds[input.name] = Datum();
+  }
+}
+
+void check_convertible(DataType type, const Slot& slot) {
+  const DataType wanted = slot.type.element;
+  if (type == wanted || wanted == DataType::kUndefined) return;
+  // Integers for a float input are mostly raw pixels or audio, and only the user knows their scale.
+  const bool lacks_scale = is_integer(type) && is_floating(wanted);
+  require(is_number(type) && is_number(wanted) && !lacks_scale, slot.describe(), " takes ", wanted,
+          ", but the sample is ", type,
+          lacks_scale ? ". Scale it as the model expects, and save it as floats" : "");
+}
+
+Tensor convert(const Tensor& tensor, const Slot& slot) {
+  check_convertible(tensor.type(), slot);
+  DataType wanted = slot.type.element;
+  if (wanted == DataType::kUndefined) {
+    wanted = tensor.type() == DataType::kDouble && !slot.keeps_doubles ? DataType::kFloat
+                                                                       : tensor.type();
+  }
+  if (wanted == tensor.type()) return tensor;
+  Tensor converted = tensor.cast(wanted);
+  check_values_kept(tensor, converted, slot);
+  return converted;
+}
+
+}  // namespace onnxquant

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "onnxquant/ir/datum.h"
+#include "onnxquant/ir/model.h"
+
+namespace onnxquant {
+
+/// A tensor that a sample may supply.
+struct Slot {
+  std::string name;
+  DeclaredType type;
+  /// Other tensors are passed through, whatever shape the model suggests for them.
+  bool is_input = false;
+  /// Where the element type is unknown, float64 is taken for float32 unless this is set.
+  bool keeps_doubles = false;
+
+  /// "input 'x'", or "tensor 'x'".
+  std::string describe() const;
+  /// "[batch, 3, 224, 224]".
+  std::string describe_shape() const;
+  /// The size that the model fixes for an axis.
+  std::optional<int64_t> fixed_dim(size_t axis) const;
+  /// Whether `dims` can be its dims from `first_axis` on.
+  bool accepts(std::span<const int64_t> dims, size_t first_axis = 0) const;
+  [[noreturn]] void fail_on_shape(const Shape& shape) const;
+};
+
+/// What sources need to know of a model. It is a copy, since passes go on to change the model.
+class Signature {
+ public:
+  explicit Signature(const Model& model);
+
+  /// The inputs that have no default value.
+  const std::vector<Slot>& inputs() const { return inputs_; }
+  /// Any tensor of the model, or null.
+  const Slot* find(std::string_view name) const;
+  std::string describe_inputs() const;
+  /// The first dim of all the inputs if they fix the same one, and otherwise 1.
+  int64_t fixed_batch() const;
+  /// Gives absent optional inputs no value. Throws if another is absent, naming what was `found`.
+  void complete(Feeds& feeds, const std::vector<std::string>& found) const;
+
+ private:
+  std::vector<Slot> inputs_;
+  std::map<std::string, Slot, std::less<>> slots_;
+};
+
+/// Throws if no values of this type can stand for the slot's.
+void check_convertible(DataType type, const Slot& slot);
+/// To the slot's element type. Floats may round; any other change of a value throws.
+Tensor convert(const Tensor& tensor, const Slot& slot);
+
+}  // namespace onnxquant

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fitting.h"
+#include "onnxquant/samples/sample_source.h"
+
+namespace onnxquant {
+
+/// A source, and how many of its samples make one batch of the model.
+struct Unbatched {
+  std::shared_ptr<const SampleSource> source;
+  int64_t batch = 1;
+};
+
+/// `is_whole_set` says that the user named this one file, and not a folder of samples.
+Unbatched open_arrays(std::vector<std::string> files, bool is_whole_set, Signature signature);
+/// Each folder holds input_0.pb, input_1.pb and so on.
+Unbatched open_test_data(std::vector<std::string> folders, Signature signature);
+
+/// Joins samples along axis 0. The last batch is filled from the first samples.
+std::shared_ptr<const SampleSource> in_batches(Unbatched rows);
+
+}  // namespace onnxquant
