@@ -1,0 +1,55 @@
+#include "outcome.h"
+
+#include <algorithm>
+
+#include "onnxquant/support/text.h"
+
+namespace onnxquant {
+namespace {
+
+NodeOutcome outcome_of(const PlannedNode& planned) {
+  const Node& node = *planned.node;
+  NodeOutcome outcome{.node = node.name,
+                      .op_type = node.op_type,
+                      .has_weights = planned.has_weights,
+                      .quantized = !planned.reason};
+  if (outcome.node.empty() && node.output()) outcome.node = node.output()->name();
+  if (planned.reason) {
+    outcome.reason_code = reason_code(*planned.reason);
+    outcome.reason = reason_phrase(*planned.reason);
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Report start_report(std::string_view command, const QuantizeRequest& request, const Model& model) {
+  Report report;
+  report.command = command;
+  report.input_path = request.input;
+  report.output_path = request.output;
+  report.target = request.quant.target;
+  report.input_bytes = source_bytes(model);
+  report.min_sqnr_db = request.min_sqnr_db;
+  return report;
+}
+
+void describe_plan(Report& report, const Model& model, const Plan& plan) {
+  for (const PlannedNode& planned : planned_nodes(model, plan)) {
+    report.nodes.push_back(outcome_of(planned));
+  }
+  report.predicted_speedup = plan.predicted_speedup;
+
+  if (std::ranges::none_of(report.nodes, &NodeOutcome::quantized)) {
+    const bool has_layers = std::ranges::any_of(report.nodes, &NodeOutcome::has_weights);
+    report.warnings.emplace_back(
+        has_layers ? "nothing was quantized: every layer has a reason to stay float"
+                   : "nothing was quantized: the model has no layer with weights");
+  } else if (plan.predicted_speedup && *plan.predicted_speedup <= 1) {
+    report.warnings.push_back(
+        cat("the result is not predicted to run faster than the float model in ", report.target,
+            " (", fixed(*plan.predicted_speedup, 2), "x): measure it before you switch"));
+  }
+}
+
+}  // namespace onnxquant

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "onnxquant/ir/model.h"
+#include "onnxquant/pipeline/commands.h"
+#include "onnxquant/quant/plan.h"
+#include "onnxquant/report/report.h"
+
+namespace onnxquant {
+
+/// A report with what is known before any work: the paths, the target and the input's size.
+Report start_report(std::string_view command, const QuantizeRequest& request, const Model& model);
+
+/// Adds each node's outcome and the predicted speed-up, and warns if nothing is quantized or
+/// gained. Call it before emit() changes the model.
+void describe_plan(Report& report, const Model& model, const Plan& plan);
+
+}  // namespace onnxquant

@@ -1,0 +1,3 @@
+# These loop over every weight of a model.
+set_source_files_properties(src/quant/weights.cpp src/quant/weight_walk.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

@@ -1,0 +1,262 @@
+#include "onnxquant/quant/weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "onnxquant/support/parallel.h"
+#include "rounding.h"
+#include "weight_walk.h"
+
+namespace onnxquant {
+namespace {
+
+/// 255 times this is the most that fits in the 16 bits where a kernel adds two products.
+constexpr float kLargestPairSum = 128;
+/// Half of int32, which leaves the other half for the sum of products.
+constexpr float kLargestBias = 0x1p30F;
+
+std::span<const float> multiplier_of(const LayerPlan& planned, const Plan& plan) {
+  if (planned.input_pair < 0) return {};
+  return plan.pairs[planned.input_pair].multiplier;
+}
+
+/// How many steps of a walk are paired off before the pairs start afresh. 1 means no pairs.
+int64_t pair_run(const Layer& layer, const WeightWalk& walk, Pairing pairing) {
+  if (pairing == Pairing::kNone) return 1;
+  if (layer.kind == Layer::Kind::kConvTranspose) return walk.inputs / layer.groups;
+  const bool continues = layer.kind == Layer::Kind::kConv && pairing == Pairing::kContinuous;
+  return continues ? walk.steps() : walk.inputs;
+}
+
+class LayerQuantizer {
+ public:
+  LayerQuantizer(const Layer& layer, LayerPlan& planned, const Plan& plan,
+                 const QuantOptions& options, const LayerEvidence& evidence)
+      : layer_(layer),
+        planned_(planned),
+        plan_(plan),
+        evidence_(evidence),
+        walk_(layer),
+        weights_(layer.float_weights()),
+        multiplier_(multiplier_of(planned, plan)),
+        pair_run_(pair_run(layer, walk_, planned.pairing)),
+        largest_(options.reduce_range ? 63 : 127) {}
+
+  void run() {
+    scales_.assign(walk_.channels, 0);
+    for_each_tile([&](const Tile& tile, std::span<Lanes> steps) { fit_scales(tile, steps); });
+    settle_scales();
+
+    planned_.weights = Tensor::uninitialized(DataType::kInt8, weights_.shape());
+    planned_.bias = evidence_.means.empty() ? std::vector<float>{} : layer_.float_bias();
+    for_each_tile([&](const Tile& tile, std::span<Lanes> steps) { round_tile(tile, steps); });
+    planned_.scales = planned_.per_channel ? scales_ : std::vector{scales_[0]};
+  }
+
+ private:
+  void for_each_tile(FunctionRef<void(const Tile&, std::span<Lanes>)> visit) const {
+    constexpr int64_t kStepsPerTask = 2048;
+    const std::vector<Tile> tiles = walk_.tiles();
+    const int64_t grain = std::max<int64_t>(1, kStepsPerTask / walk_.steps());
+    parallel_for(std::ssize(tiles), grain, [&](int64_t begin, int64_t end) {
+      std::vector<Lanes> steps;
+      for (int64_t i = begin; i < end; ++i) {
+        walk_.gather(weights_.data<float>(), tiles[i], multiplier_, steps);
+        visit(tiles[i], steps);
+      }
+    });
+  }
+
+  /// The other step of a pair, or -1.
+  int64_t partner_of(int64_t step) const {
+    const int64_t place = step % pair_run_;
+    return (place ^ 1) < pair_run_ ? step - place + (place ^ 1) : -1;
+  }
+
+  /// A pair's exact sum is kept within 127, so that its rounded sum is within 128.
+  void fit_scales(const Tile& tile, std::span<const Lanes> steps) {
+    Lanes single{};
+    Lanes paired{};
+    for (const Lanes& step : steps) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        single[lane] = std::max(single[lane], std::abs(step[lane]));
+      }
+    }
+    for (int64_t start = 0; start < std::ssize(steps); start += pair_run_) {
+      for (int64_t i = start; i + 1 < start + pair_run_; i += 2) {
+        for (int lane = 0; lane < kLanes; ++lane) {
+          const float mean = steps[i][lane] / 2 + steps[i + 1][lane] / 2;
+          paired[lane] = std::max(paired[lane], std::abs(mean));
+        }
+      }
+    }
+    for (int64_t lane = 0; lane < tile.width; ++lane) {
+      scales_[tile.first + lane] =
+          std::max(single[lane] / largest_, paired[lane] / ((kLargestPairSum - 1) / 2));
+    }
+  }
+
+  void settle_scales() {
+    // An all-zero channel's scale still sets the precision of its bias.
+    float finest = 0x1p-10F;
+    for (const float scale : scales_) finest = scale > 0 ? std::min(finest, scale) : finest;
+    for (float& scale : scales_) scale = scale > 0 ? scale : finest;
+
+    if (planned_.integer_bias) make_room_for_bias();
+    if (!planned_.per_channel) std::ranges::fill(scales_, std::ranges::max(scales_));
+    const DataType type = scale_type(plan_, *layer_.weight);
+    for (float& scale : scales_) scale = scale_at_least(scale, type);
+  }
+
+  void make_room_for_bias() {
+    const float input_scale = planned_.input_pair < 0
+                                  ? planned_.given_input_scale
+                                  : plan_.grids[plan_.pairs[planned_.input_pair].grid].scale;
+    const std::vector<float> bias = layer_.float_bias();
+    for (size_t output = 0; output < bias.size(); ++output) {
+      const float needed = std::abs(bias[output]) / kLargestBias / input_scale;
+      float& scale = scales_[output % scales_.size()];
+      if (std::isfinite(needed)) scale = std::max(scale, needed);
+    }
+  }
+
+  float multiplier(int64_t input) const { return multiplier_.empty() ? 1 : multiplier_[input]; }
+
+  void round_tile(const Tile& tile, std::span<Lanes> steps) {
+    Lanes inverse{};
+    for (int64_t lane = 0; lane < tile.width; ++lane) {
+      inverse[lane] = 1 / scales_[tile.first + lane];
+    }
+    std::vector<Lanes> rounded(steps.size());
+    for (Lanes& step : steps) {
+      for (int lane = 0; lane < kLanes; ++lane) step[lane] *= inverse[lane];
+    }
+    if (evidence_.feedback.empty()) {
+      for (int64_t step = 0; step < std::ssize(steps); ++step) {
+        rounded[step] = round_step(steps[step], step, rounded);
+      }
+    } else {
+      for (const FeedbackBlock& block : evidence_.feedback[tile.group]) {
+        round_with_feedback(block, steps, rounded);
+      }
+    }
+    if (!evidence_.means.empty()) correct_bias(tile, steps, rounded);
+    store(tile, rounded);
+  }
+
+  /// A partner that is not rounded yet is 0 in `rounded`, and so sets no bound.
+  Lanes round_step(const Lanes& wanted, int64_t step, std::span<const Lanes> rounded) const {
+    const int64_t partner = partner_of(step);
+    const Lanes other = partner < 0 ? Lanes{} : rounded[partner];
+    const float largest = largest_;
+    Lanes result;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      result[lane] = round_within(wanted[lane], std::max(-largest, -kLargestPairSum - other[lane]),
+                                  std::min(largest, kLargestPairSum - other[lane]));
+    }
+    return result;
+  }
+
+  void round_with_feedback(const FeedbackBlock& block, std::span<const Lanes> steps,
+                           std::span<Lanes> rounded) const {
+    const int64_t size = walk_.taps * block.inputs;
+    std::vector<Lanes> errors(size);
+    for (int64_t k = 0; k < size; ++k) {
+      const int64_t input = block.first_input + k % block.inputs;
+      const int64_t step = k / block.inputs * walk_.inputs + input;
+      const float* shares = block.shares.data() + k * size;
+      Lanes wanted{};
+      for (int64_t j = 0; j < k; ++j) {
+        for (int lane = 0; lane < kLanes; ++lane) wanted[lane] += shares[j] * errors[j][lane];
+      }
+      // The shares are those of the input before its multiplier.
+      const float factor = multiplier(input);
+      for (int lane = 0; lane < kLanes; ++lane) {
+        wanted[lane] = steps[step][lane] + wanted[lane] / factor;
+      }
+      rounded[step] = round_step(wanted, step, rounded);
+      for (int lane = 0; lane < kLanes; ++lane) {
+        errors[k][lane] = (steps[step][lane] - rounded[step][lane]) * factor;
+      }
+    }
+  }
+
+  void correct_bias(const Tile& tile, std::span<const Lanes> steps,
+                    std::span<const Lanes> rounded) {
+    Lanes lost{};
+    for (int64_t step = 0; step < std::ssize(steps); ++step) {
+      const int64_t input = tile.group * walk_.inputs + step % walk_.inputs;
+      const float mean = evidence_.means[input] * multiplier(input);
+      for (int lane = 0; lane < kLanes; ++lane) {
+        lost[lane] += (steps[step][lane] - rounded[step][lane]) * mean;
+      }
+    }
+    for (int64_t lane = 0; lane < tile.width; ++lane) {
+      planned_.bias[tile.first + lane] += lost[lane] * scales_[tile.first + lane];
+    }
+  }
+
+  void store(const Tile& tile, std::span<const Lanes> rounded) {
+    int8_t* all = planned_.weights.mutable_data<int8_t>();
+    const WeightWalk walk = walk_;
+    for (int64_t input = 0; input < walk.inputs; ++input) {
+      for (int64_t tap = 0; tap < walk.taps; ++tap) {
+        int8_t* to = all + walk.offset(tile.first, tap, input);
+        const Lanes& step = rounded[tap * walk.inputs + input];
+        for (int64_t lane = 0, width = tile.width; lane < width; ++lane) {
+          to[lane * walk.channel_stride] = static_cast<int8_t>(step[lane]);
+        }
+      }
+    }
+  }
+
+  const Layer& layer_;
+  LayerPlan& planned_;
+  const Plan& plan_;
+  const LayerEvidence& evidence_;
+  WeightWalk walk_;
+  Tensor weights_;
+  std::span<const float> multiplier_;
+  int64_t pair_run_;
+  float largest_;
+  /// One for each channel, even if they are all the same.
+  std::vector<float> scales_;
+};
+
+}  // namespace
+
+void quantize_weights(const Model& model, Plan& plan, const QuantOptions& options,
+                      const Evidence& evidence) {
+  const LayerEvidence none;
+  for (LayerPlan& planned : plan.layers) {
+    const Layer layer = *as_layer(model.node(planned.node));
+    const auto found = evidence.find(planned.node);
+    LayerQuantizer(layer, planned, plan, options, found == evidence.end() ? none : found->second)
+        .run();
+  }
+}
+
+Tensor dequantized_weights(const Layer& layer, const LayerPlan& planned, const Plan& plan) {
+  const WeightWalk walk(layer);
+  const std::span<const float> multiplier = multiplier_of(planned, plan);
+  const float alpha = layer.node->is("Gemm") ? layer.node->attributes.get_float("alpha", 1) : 1;
+  Tensor result = Tensor::uninitialized(DataType::kFloat, planned.weights.shape());
+  float* to = result.mutable_data<float>();
+  const int8_t* from = planned.weights.data<int8_t>();
+  for (const Tile& tile : walk.tiles()) {
+    for (int64_t input = 0; input < walk.inputs; ++input) {
+      const float factor = alpha == 0 ? 0 : (multiplier.empty() ? 1 : multiplier[input]) / alpha;
+      for (int64_t channel = tile.first; channel < tile.first + tile.width; ++channel) {
+        const float scale = planned.scales[planned.per_channel ? channel : 0] * factor;
+        for (int64_t tap = 0; tap < walk.taps; ++tap) {
+          const int64_t at = walk.offset(channel, tap, input);
+          to[at] = from[at] * scale;
+        }
+      }
+    }
+  }
+  return result.cast(layer.weight->constant()->type());
+}
+
+}  // namespace onnxquant
