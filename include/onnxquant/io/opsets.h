@@ -13,6 +13,10 @@ namespace onnxquant {
 /// The newest ai.onnx opset that libonnx knows.
 int newest_known_opset();
 
+/// For an ai.onnx node of a later opset: whether the newest schema that we know has its attributes
+/// and allows its numbers of inputs and outputs.
+bool fits_known_schema(const Node& node);
+
 /// Rewrites the model for a later ai.onnx opset without changing what it computes, and keeps node
 /// and value ids. Does nothing if it is there already.
 void raise_opset(Model& model, int opset);

@@ -1,0 +1,316 @@
+#include "model_writer.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "fields.h"
+#include "schemas.h"
+#include "value_info.h"
+
+namespace onnxquant {
+namespace {
+
+/// Runtimes read shapes and other small tensors before they open the external data.
+constexpr size_t kSmallestExternalTensor = 1024;
+
+/// The oldest IR version that has this opset, or 0 if we do not know it.
+int64_t ir_version_for(int opset) {
+  constexpr std::pair<int, int> kLastOpsets[] = {{14, 7},  {18, 8},  {20, 9}, {22, 10},
+                                                 {23, 11}, {24, 12}, {27, 13}};
+  for (const auto& [last_opset, ir_version] : kLastOpsets) {
+    if (opset <= last_opset) return ir_version;
+  }
+  return 0;
+}
+
+Message write_entry(std::string_view key, std::string_view value) {
+  Message entry;
+  entry.add_bytes(fields::entry::kKey, key);
+  entry.add_bytes(fields::entry::kValue, value);
+  return entry;
+}
+
+Message write_tensor_header(std::string_view name, const Tensor& tensor) {
+  using namespace fields::tensor;
+  Message record;
+  for (const int64_t dim : tensor.shape()) record.add_integer(kDims, dim);
+  record.add_integer(kDataType, static_cast<int>(tensor.type()));
+  if (!name.empty()) record.add_bytes(kName, name);
+  return record;
+}
+
+Message write_tensor(std::string_view name, const Tensor& tensor) {
+  Message record = write_tensor_header(name, tensor);
+  if (tensor.type() == DataType::kString) {
+    for (const std::string& text : tensor.strings()) {
+      record.add_bytes(fields::tensor::kStringData, text);
+    }
+  } else {
+    record.add_view(fields::tensor::kRawData, tensor.bytes());
+  }
+  return record;
+}
+
+/// Hands out names that differ from each other and from the reserved ones.
+class Names {
+ public:
+  /// False if it is already taken.
+  bool reserve(const std::string& name) { return taken_.insert(name).second; }
+
+  std::string fresh(const std::string& base) {
+    for (int& suffix = suffixes_[base];;) {
+      if (std::string name = cat(base, '_', ++suffix); reserve(name)) return name;
+    }
+  }
+
+ private:
+  std::unordered_set<std::string> taken_;
+  std::unordered_map<std::string, int> suffixes_;
+};
+
+class ModelWriter {
+ public:
+  ModelWriter(const Model& model, std::string_view data_location)
+      : model_(model), data_location_(data_location) {
+    name_values();
+    name_nodes();
+  }
+
+  EncodedModel write() {
+    using namespace fields::model;
+    const int64_t needed = ir_version_for(model_.opset());
+    Message record;
+    record.add_integer(kIrVersion, needed ? needed : model_.ir_version);
+    record.append(model_.opaque);
+    record.add_message(kGraph, write_graph(model_.graph()));
+    for (const std::string& domain : domains_) {
+      Message import;
+      import.add_bytes(fields::opset::kDomain, domain);
+      import.add_integer(fields::opset::kVersion, std::max(model_.opset(domain), 1));
+      record.add_message(kOpset, import);
+    }
+    return {std::move(record), std::move(external_data_)};
+  }
+
+ private:
+  /// A value that the model returns takes its slot's name, and any other value gives that name up.
+  void name_values() {
+    const Graph& graph = model_.graph();
+    for (ValueId id = 0; id < model_.value_id_limit(); ++id) {
+      value_names_.reserve(model_.value(id).name());
+    }
+    for (const OutputSlot& slot : graph.output_slots) value_names_.reserve(slot.name);
+    std::unordered_set<const Value*> returned;
+    std::unordered_set<std::string_view> slot_names;
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      const Value& value = *graph.outputs()[i];
+      const std::string& name = graph.output_slots[i].name;
+      if (!slot_names.insert(name).second) continue;
+      const Value* namesake = model_.find_value(name);
+      if (namesake && !returned.contains(namesake) &&
+          (namesake->graph().parent() || !namesake->is_input())) {
+        renamed_[namesake] = value_names_.fresh(name);
+      }
+      if (!value.is_input() && returned.insert(&value).second) renamed_[&value] = name;
+    }
+  }
+
+  void name_nodes() {
+    std::vector<const Node*> repeated;
+    model_.graph().for_each_node([&](const Node& node) {
+      if (!node.name.empty() && !node_names_.reserve(node.name)) repeated.push_back(&node);
+    });
+    for (const Node* node : repeated) renamed_nodes_[node] = node_names_.fresh(node->name);
+  }
+
+  std::string_view name_of(const Value* value) const {
+    if (!value) return "";
+    const auto found = renamed_.find(value);
+    return found == renamed_.end() ? value->name() : found->second;
+  }
+
+  Message write_initializer(std::string_view name, const Tensor& tensor) {
+    using namespace fields::tensor;
+    const size_t size = tensor.bytes().size();
+    if (data_location_.empty() || size < kSmallestExternalTensor) return write_tensor(name, tensor);
+    // Runtimes map a large weight if it starts a page.
+    const size_t alignment = size >= size_t{1} << 20 ? 4096 : 64;
+    external_data_.append(std::string(-external_data_.size() % alignment, '\0'));
+    Message record = write_tensor_header(name, tensor);
+    record.add_message(kExternalData, write_entry("location", data_location_));
+    record.add_message(kExternalData, write_entry("offset", cat(external_data_.size())));
+    record.add_message(kExternalData, write_entry("length", cat(size)));
+    record.add_integer(kDataLocation, 1);
+    external_data_.append_view(tensor.bytes());
+    return record;
+  }
+
+  void write_names(Message& record, int number, const std::vector<Value*>& values) const {
+    for (const Value* value : values) record.add_bytes(number, name_of(value));
+  }
+
+  Message write_node(const Node& node) {
+    using namespace fields::node;
+    Message record;
+    write_names(record, kInput, node.inputs());
+    write_names(record, kOutput, node.outputs());
+    const auto renamed = renamed_nodes_.find(&node);
+    if (!node.name.empty()) {
+      record.add_bytes(kName, renamed == renamed_nodes_.end() ? node.name : renamed->second);
+    }
+    record.add_bytes(kOpType, node.op_type);
+    for (const auto& [name, attribute] : node.attributes.entries()) {
+      record.add_message(kAttribute, write_attribute(name, attribute));
+    }
+    for (const Node::Subgraph& subgraph : node.subgraphs()) {
+      namespace attribute = fields::attribute;
+      Message holder;
+      holder.add_bytes(attribute::kName, subgraph.attribute);
+      holder.add_message(attribute::kGraph, write_graph(*subgraph.graph));
+      holder.add_integer(attribute::kType, attribute::kGraph - attribute::kTypeOffset);
+      record.add_message(kAttribute, holder);
+    }
+    if (!node.domain.empty()) record.add_bytes(kDomain, *domains_.insert(node.domain).first);
+    for (const auto& [key, value] : node.metadata) {
+      record.add_message(kMetadata, write_entry(key, value));
+    }
+    record.append(node.opaque);
+    return record;
+  }
+
+  void write_identity(Message& graph, const Value& input, std::string_view output) const {
+    Message record;
+    record.add_bytes(fields::node::kInput, name_of(&input));
+    record.add_bytes(fields::node::kOutput, output);
+    record.add_bytes(fields::node::kOpType, "Identity");
+    graph.add_message(fields::graph::kNode, record);
+  }
+
+  /// Runtimes want each output of a subgraph to come from a node of its own. Opset 13 has no
+  /// Identity for sequences, though.
+  std::string subgraph_output_name(const Graph& graph, const Value& value, bool is_repeat) {
+    const bool is_own = &value.graph() == &graph && !is_repeat;
+    const bool is_sequence = value.type.is_sequence || value.declared.is_sequence;
+    if (is_own && (value.producer() || is_sequence)) return std::string(name_of(&value));
+    return value_names_.fresh(value.name());
+  }
+
+  void write_outputs(const Graph& graph, Message& record) {
+    std::unordered_set<const Value*> returned;
+    std::unordered_set<std::string> written;
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      const Value& value = *graph.outputs()[i];
+      const OutputSlot& slot = graph.output_slots[i];
+      const bool is_repeat = !returned.insert(&value).second;
+      const std::string name =
+          graph.parent() ? subgraph_output_name(graph, value, is_repeat) : slot.name;
+      if (written.insert(name).second && name != name_of(&value)) {
+        write_identity(record, value, name);
+      }
+      DeclaredType declared = slot.declared;
+      if (!graph.parent()) complete(declared, value.type);
+      record.add_message(fields::graph::kOutput, write_value_info(name, declared));
+    }
+  }
+
+  /// onnx's checker wants a type and a rank on every output of a model.
+  static void complete(DeclaredType& declared, const Type& type) {
+    const DeclaredType inferred = declare(type);
+    if (declared.opaque.empty() && declared.element == DataType::kUndefined) declared = inferred;
+    if (!declared.shape && !declared.is_sequence) declared.shape = inferred.shape;
+  }
+
+  /// Other annotations are left out: they may be stale, and true ones switch on fusions in ONNX
+  /// Runtime that fail on empty tensors.
+  void write_custom_output_types(const Node& node, Message& record) const {
+    for (const Value* value : node.outputs()) {
+      if (value && value->declared.element != DataType::kUndefined && !value->is_graph_output() &&
+          !is_standard(node)) {
+        record.add_message(fields::graph::kValueInfo,
+                           write_value_info(name_of(value), value->declared));
+      }
+    }
+  }
+
+  Message write_graph(const Graph& graph) {
+    using namespace fields::graph;
+    Message record;
+    for (const Node* node : graph.nodes()) record.add_message(kNode, write_node(*node));
+    write_outputs(graph, record);
+    record.add_bytes(kName, graph.name.empty() ? "graph" : graph.name);
+    for (const Value* value : graph.constants()) {
+      record.add_message(kInitializer, write_initializer(name_of(value), *value->constant()));
+    }
+    for (const Value* value : graph.inputs()) {
+      record.add_message(kInput, write_value_info(name_of(value), value->declared));
+      if (value->default_value.is_defined()) {
+        record.add_message(kInitializer, write_initializer(name_of(value), value->default_value));
+      }
+    }
+    for (const Node* node : graph.nodes()) write_custom_output_types(*node, record);
+    record.append(graph.opaque);
+    return record;
+  }
+
+  const Model& model_;
+  std::string_view data_location_;
+  Message external_data_;
+  std::set<std::string> domains_{""};
+  Names value_names_;
+  Names node_names_;
+  std::unordered_map<const Value*, std::string> renamed_;
+  std::unordered_map<const Node*, std::string> renamed_nodes_;
+};
+
+/// Each returns the number of the field that it wrote.
+struct AttributeWriter {
+  Message& record;
+
+  int operator()(int64_t value, int number = fields::attribute::kInt) const {
+    record.add_integer(number, value);
+    return number;
+  }
+  int operator()(float value, int number = fields::attribute::kFloat) const {
+    record.add_float(number, value);
+    return number;
+  }
+  int operator()(const std::string& value, int number = fields::attribute::kString) const {
+    record.add_bytes(number, value);
+    return number;
+  }
+  int operator()(const Tensor& value) const {
+    record.add_message(fields::attribute::kTensor, write_tensor("", value));
+    return fields::attribute::kTensor;
+  }
+  template <class T>
+  int operator()(const std::vector<T>& values) const {
+    using namespace fields::attribute;
+    const int number =
+        std::is_same_v<T, float> ? kFloats : (std::is_same_v<T, int64_t> ? kInts : kStrings);
+    for (const T& value : values) (*this)(value, number);
+    return number;
+  }
+  int operator()(const OpaqueAttribute& value) const {
+    record.append(value.bytes);
+    return 0;
+  }
+};
+
+}  // namespace
+
+EncodedModel write_model(const Model& model, std::string_view data_location) {
+  return ModelWriter(model, data_location).write();
+}
+
+Message write_attribute(std::string_view name, const Attribute& attribute) {
+  using namespace fields::attribute;
+  Message record;
+  record.add_bytes(kName, name);
+  const int number = std::visit(AttributeWriter{record}, attribute);
+  if (number != 0) record.add_integer(kType, number - kTypeOffset);
+  return record;
+}
+
+}  // namespace onnxquant
