@@ -125,7 +125,7 @@ class ProbeFinder {
     for (const Value* input : node.inputs()) {
       if (!is_perturbed_float(input) || judged_[input->id()]) continue;
       judged_[input->id()] = true;
-      probes_.judged.push_back({input->name(), false});
+      probes_.judged.push_back({input->name(), false, false, node.op_type});
     }
   }
 

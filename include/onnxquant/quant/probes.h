@@ -15,6 +15,8 @@ struct Probe {
   bool is_model_output = true;
   /// For a model output: whether a selection comes before it.
   bool follows_selection = false;
+  /// For the others: the type of the operator that reads it.
+  std::string reader;
 };
 
 struct Probes {

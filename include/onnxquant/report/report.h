@@ -33,6 +33,8 @@ struct HistogramPicture {
 struct LayerError {
   std::string node;
   std::string op_type;
+  /// Among the ranked layers, in execution order from 0.
+  int64_t position = 0;
   /// The error that this layer adds when its input is exact.
   double local_sqnr_db = 0;
   /// The error of everything up to and including it.

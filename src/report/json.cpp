@@ -1,0 +1,103 @@
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "onnxquant/report/comparison.h"
+#include "onnxquant/report/report_file.h"
+#include "onnxquant/report/summary.h"
+#include "onnxquant/support/version.h"
+#include "tallies.h"
+
+namespace onnxquant {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Fields may be added within a version, but never removed or changed.
+constexpr int kReportVersion = 1;
+
+Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json range_json(const Range& range) { return {range.min, range.max}; }
+
+Json layer_json(const LayerError& layer) {
+  Json json;
+  json["node"] = layer.node;
+  json["op_type"] = layer.op_type;
+  json["position"] = layer.position;
+  json["local_sqnr_db"] = layer.local_sqnr_db;
+  json["cumulative_sqnr_db"] = or_null(layer.cumulative_sqnr_db);
+  json["input"] = or_null(layer.input);
+  json["input_range"] = layer.input_range ? range_json(*layer.input_range) : Json();
+  json["observed_range"] = layer.histogram ? range_json(layer.histogram->observed) : Json();
+  return json;
+}
+
+Json comparison_json(const Comparison& comparison) {
+  Json json;
+  json["samples"] = comparison.samples;
+  json["held_out"] = comparison.held_out;
+  json["complete"] = is_fully_verified(comparison);
+  json["worst_sqnr_db"] = or_null(worst_sqnr_db(comparison));
+  json["outputs"] = Json::array();
+  for (const OutputError& output : comparison.outputs) {
+    Json& entry = json["outputs"].emplace_back();
+    entry["name"] = output.name;
+    entry["sqnr_db"] = or_null(output.sqnr_db);
+    entry["is_model_output"] = output.is_model_output;
+    entry["note"] = or_null(output.note);
+  }
+  json["layers"] = Json::array();
+  for (const LayerError& layer : comparison.layers) json["layers"].push_back(layer_json(layer));
+  return json;
+}
+
+Json nodes_json(const std::vector<NodeOutcome>& nodes) {
+  Json json = Json::array();
+  for (const NodeOutcome& node : nodes) {
+    Json& entry = json.emplace_back();
+    entry["name"] = node.node;
+    entry["op_type"] = node.op_type;
+    entry["has_weights"] = node.has_weights;
+    entry["quantized"] = node.quantized;
+    entry["reason_code"] = or_null(node.reason_code);
+    entry["reason"] = or_null(node.reason);
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string report_json(const Report& report) {
+  constexpr std::array kVerdicts{"good", "poor", "not_verified", "gate_missed"};
+  const NodeTallies tallies = tally_nodes(report.nodes);
+  Json json;
+  json["version"] = kReportVersion;
+  json["tool_version"] = version();
+  json["command"] = report.command;
+  json["verdict"] = kVerdicts[static_cast<size_t>(verdict_of(report))];
+  json["input"] = report.input_path;
+  json["output"] = report.output_path;
+  json["target"] = or_null(report.target);
+  json["method"] = or_null(report.method);
+  json["effort"] = or_null(report.effort);
+  json["calibration_samples"] = report.calibration_samples;
+  json["files_used"] = report.files_used;
+  json["files_skipped"] = report.files_skipped;
+  json["input_bytes"] = report.input_bytes;
+  json["output_bytes"] = report.output_bytes;
+  json["seconds"] = report.seconds;
+  json["layer_count"] = tallies.layers;
+  json["quantized_layer_count"] = tallies.quantized_layers;
+  json["predicted_speedup"] = or_null(report.predicted_speedup);
+  json["min_sqnr_db"] = or_null(report.min_sqnr_db);
+  json["techniques"] = report.techniques;
+  json["warnings"] = report.warnings;
+  json["verification"] = report.comparison ? comparison_json(*report.comparison) : Json();
+  json["nodes"] = nodes_json(report.nodes);
+  // Names in a model need not be UTF-8.
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace onnxquant

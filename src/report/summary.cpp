@@ -1,0 +1,177 @@
+#include "onnxquant/report/summary.h"
+
+#include <algorithm>
+
+#include "onnxquant/report/comparison.h"
+#include "onnxquant/support/text.h"
+#include "tallies.h"
+
+namespace onnxquant {
+namespace {
+
+constexpr size_t kNamesShown = 2;
+constexpr size_t kReasonsShown = 6;
+constexpr size_t kStandInsShown = 2;
+constexpr size_t kOutputsShown = 16;
+constexpr size_t kLayersShown = 10;
+
+/// Lines under a label in a column of its own.
+void add_lines(std::string& text, std::string label, const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) {
+    label.resize(10, ' ');
+    text += cat(label, line, '\n');
+    label.clear();
+  }
+}
+
+void keep_first(std::vector<std::string>& lines, size_t most, std::string_view noun) {
+  if (lines.size() <= most + 1) return;
+  const size_t rest = lines.size() - most;
+  lines.resize(most);
+  lines.push_back(cat("and ", rest, " more ", noun, "; --report lists them"));
+}
+
+std::string quoted_names(std::vector<std::string> names) {
+  for (std::string& name : names) name = quote(name);
+  return join(names, kNamesShown);
+}
+
+void add_layers(std::string& text, const Report& report) {
+  const NodeTallies tallies = tally_nodes(report.nodes);
+  std::vector<std::string> kinds;
+  kinds.reserve(tallies.quantized.size());
+  for (const Tally& tally : tallies.quantized) {
+    kinds.push_back(cat(tally.nodes.size(), ' ', tally.label));
+  }
+  add_lines(text, "int8",
+            {cat(tallies.quantized_layers, " of ", counted(tallies.layers, "layer"),
+                 kinds.empty() ? "" : cat(": ", join(kinds)))});
+  std::vector<std::string> reasons;
+  reasons.reserve(tallies.float_layers.size());
+  for (const Tally& tally : tallies.float_layers) {
+    reasons.push_back(cat(counted(std::ssize(tally.nodes), "layer"), ": ", tally.label, " (",
+                          quoted_names(tally.nodes), ')'));
+  }
+  keep_first(reasons, kReasonsShown, "reasons");
+  add_lines(text, "float", reasons);
+  if (!report.techniques.empty()) add_lines(text, "tuning", {join(report.techniques)});
+}
+
+std::vector<std::string> output_lines(std::vector<OutputError> outputs, bool model_outputs) {
+  std::erase_if(outputs, [&](const OutputError& o) { return o.is_model_output != model_outputs; });
+  const size_t most = model_outputs ? kOutputsShown : kStandInsShown;
+  if (outputs.size() > most) std::ranges::stable_sort(outputs, {}, &OutputError::sqnr_db);
+  std::vector<std::string> lines;
+  lines.reserve(outputs.size());
+  for (const OutputError& output : outputs) {
+    lines.push_back(cat(quote(output.name), ' ', sqnr_text(output),
+                        output.note.empty() ? "" : cat(" (", output.note, ')')));
+  }
+  keep_first(lines, most, "that are no worse");
+  return lines;
+}
+
+void add_comparison(std::string& text, const Report& report) {
+  if (!report.comparison) {
+    add_lines(text, "SQNR", {"not verified; `onnxquant compare` measures it on samples"});
+    return;
+  }
+  add_lines(text, "SQNR", {verification_text(report)});
+  add_lines(text, "", output_lines(report.comparison->outputs, true));
+  add_lines(text, "", output_lines(report.comparison->outputs, false));
+  if (report.command != "compare") return;
+  std::vector<std::string> lines;
+  for (const LayerError& layer : report.comparison->layers) {
+    lines.push_back(cat(layer.op_type, ' ', quote(layer.node), ' ',
+                        decibel_text(layer.local_sqnr_db), " on its own"));
+  }
+  keep_first(lines, kLayersShown, "layers");
+  add_lines(text, "worst", lines);
+}
+
+std::string samples_text(const Report& report) {
+  const int64_t count =
+      report.command == "compare" ? report.comparison->samples : report.calibration_samples;
+  std::string text = cat(count, report.command == "compare" ? "" : " calibrated");
+  if (report.files_used > 0) {
+    text +=
+        cat("; ", counted(report.files_used, "file"), " used, ", report.files_skipped, " skipped");
+  }
+  return text;
+}
+
+bool is_poor(const OutputError& output, double level) {
+  return output.sqnr_db && *output.sqnr_db < level;
+}
+
+bool is_unverified(const OutputError& output) {
+  return !output.sqnr_db && !output.is_judged_upstream;
+}
+
+std::string list_below(const Comparison& comparison, double level) {
+  std::vector<OutputError> outputs = comparison.outputs;
+  std::ranges::stable_sort(outputs, {}, &OutputError::sqnr_db);
+  std::vector<std::string> parts;
+  for (const OutputError& output : outputs) {
+    if (is_poor(output, level)) parts.push_back(cat(quote(output.name), ' ', sqnr_text(output)));
+  }
+  return join(parts, 3);
+}
+
+}  // namespace
+
+std::string summary_text(const Report& report) {
+  std::string text;
+  if (report.command != "dynamic") add_lines(text, "samples", {samples_text(report)});
+  add_layers(text, report);
+  add_comparison(text, report);
+  if (report.predicted_speedup) {
+    add_lines(text, "speed",
+              {cat("about ", fixed(*report.predicted_speedup, 1), "x float in ", report.target,
+                   " (predicted, not measured)")});
+  }
+  if (report.output_bytes > 0) {
+    const double ratio = static_cast<double>(report.output_bytes) / report.input_bytes;
+    add_lines(text, "size",
+              {cat(human_bytes(report.input_bytes), " -> ", human_bytes(report.output_bytes), " (",
+                   fixed(ratio, 2), ')')});
+  }
+  const std::string seconds = cat(fixed(report.seconds, 1), " s");
+  const bool wrote = report.command != "compare" && !report.gate_missed;
+  add_lines(text, wrote ? "wrote" : "time",
+            {wrote ? cat(quote(report.output_path), " in ", seconds) : seconds});
+  return text;
+}
+
+std::string gate_text(const Report& report) {
+  const std::string below =
+      report.comparison ? list_below(*report.comparison, *report.min_sqnr_db) : "";
+  return cat(
+      "--min-sqnr ", *report.min_sqnr_db,
+      " is missed: ", below.empty() ? "not every output could be verified" : below,
+      report.command == "compare" ? "" : cat("; ", quote(report.output_path), " was not written"));
+}
+
+std::vector<std::string> comparison_warnings(const Comparison& comparison) {
+  std::vector<std::string> warnings;
+  if (const std::string poor = list_below(comparison, kPoorSqnrDb); !poor.empty()) {
+    warnings.push_back(cat("the SQNR is poor (below ", kPoorSqnrDb, " dB): ", poor,
+                           ". Check the model on your task; --keep-sqnr leaves the most harmful "
+                           "layers float, and --report shows them"));
+  }
+  std::vector<std::string> unverified;
+  for (const OutputError& output : comparison.outputs) {
+    if (is_unverified(output)) unverified.push_back(output.name);
+  }
+  if (!unverified.empty()) warnings.push_back("not verified: " + quoted_names(unverified));
+  return warnings;
+}
+
+Verdict verdict_of(const Report& report) {
+  if (report.gate_missed) return Verdict::kGateMissed;
+  if (!report.comparison) return Verdict::kNotVerified;
+  if (worst_sqnr_db(*report.comparison).value_or(kPoorSqnrDb) < kPoorSqnrDb) return Verdict::kPoor;
+  return is_fully_verified(*report.comparison) ? Verdict::kGood : Verdict::kNotVerified;
+}
+
+}  // namespace onnxquant
