@@ -1,0 +1,86 @@
+#include "onnxquant/pipeline/setting_values.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#include "onnxquant/support/error.h"
+
+namespace onnxquant {
+namespace {
+
+template <class Number>
+std::optional<Number> to_number(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+[[noreturn]] void expected(std::string_view what, std::string_view text) {
+  fail<UsageError>("expected ", what, ", but got ", quote(text));
+}
+
+}  // namespace
+
+size_t parse_name(std::string_view text, const std::vector<std::string_view>& names) {
+  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (std::ranges::equal(text, names[i], same_letter)) return i;
+  }
+  expected("one of " + join({names.begin(), names.end()}), text);
+}
+
+bool parse_switch(std::string_view text) {
+  return parse_choice<bool>(text, {{"true", true}, {"false", false}, {"1", true}, {"0", false}});
+}
+
+int64_t parse_integer(std::string_view text, int64_t least, int64_t most) {
+  const auto value = to_number<int64_t>(text);
+  if (!value || *value < least || *value > most) {
+    expected(cat("a whole number from ", least, " to ", most), text);
+  }
+  return *value;
+}
+
+double parse_number(std::string_view text) {
+  const auto value = to_number<double>(text);
+  const bool fits = value && std::abs(*value) <= std::numeric_limits<float>::max();
+  if (!fits) expected("a number such as 12.5", text);
+  return *value;
+}
+
+std::vector<float> parse_numbers(std::string_view text) {
+  std::vector<float> numbers;
+  for (size_t begin = 0; begin <= text.size();) {
+    const size_t end = std::min(text.find(',', begin), text.size());
+    numbers.push_back(static_cast<float>(parse_number(text.substr(begin, end - begin))));
+    begin = end + 1;
+  }
+  return numbers;
+}
+
+std::pair<int, int> parse_pair(std::string_view text, char separator, std::string_view example) {
+  const size_t split = text.find(separator);
+  if (split != std::string_view::npos) {
+    const int first = to_number<int>(text.substr(0, split)).value_or(0);
+    const int second = to_number<int>(text.substr(split + 1)).value_or(0);
+    if (first >= 1 && second >= 1) return {first, second};
+  }
+  expected(example, text);
+}
+
+Method parse_method(std::string_view text) {
+  return parse_choice<Method>(text, {{"auto", Method::kAuto},
+                                     {"minmax", Method::kMinMax},
+                                     {"entropy", Method::kEntropy},
+                                     {"percentile", Method::kPercentile},
+                                     {"mse", Method::kMse}});
+}
+
+}  // namespace onnxquant
