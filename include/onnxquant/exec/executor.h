@@ -51,6 +51,10 @@ class Executor {
   /// run. Errors name the user's node.
   std::vector<std::optional<Datum>> run(const Feeds& feeds, Observer* observer = nullptr) const;
 
+  /// Calls body(index), which is to run one sample, for each index. Samples go one to a thread if
+  /// the first shows that memory allows it, and otherwise one by one, with threads within layers.
+  void for_each_sample(size_t count, FunctionRef<void(size_t)> body) const;
+
  private:
   class Implementation;
   std::unique_ptr<Implementation> implementation_;

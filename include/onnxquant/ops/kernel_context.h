@@ -1,26 +1,16 @@
 // Internal header: not installed, and free to change.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "onnxquant/compute/vector.h"
 #include "onnxquant/ir/datum.h"
 #include "onnxquant/ir/graph.h"
-#include "onnxquant/support/function_ref.h"
 
 namespace onnxquant {
-
-/// Something that a kernel makes from one of its inputs, such as packed weights.
-struct Derivation {
-  size_t input = 0;
-  /// Tells apart the things that one node may make from that input.
-  int64_t variant = 0;
-  /// About what it takes to keep. 0 means as much as the input.
-  size_t bytes = 0;
-};
 
 /// What the executor does for a kernel.
 class KernelHost {
@@ -28,16 +18,6 @@ class KernelHost {
   virtual ~KernelHost() = default;
   /// Runs one of the node's subgraphs, which sees the values of the graphs around it.
   virtual std::vector<Datum> run_subgraph(const Graph& graph, std::vector<Datum> inputs) = 0;
-  /// Returns what make() gave for this input of this node before, if the input is a constant and
-  /// the host had room to keep the result.
-  virtual std::shared_ptr<const void> derive(const Node& node, const Derivation& derivation,
-                                             FunctionRef<std::shared_ptr<const void>()> make) = 0;
-};
-
-/// The bounds of a Relu or Clip, with min <= max.
-struct FusedClamp {
-  float min;
-  float max;
 };
 
 /// One call of a kernel.
@@ -70,20 +50,10 @@ class KernelContext {
 
   std::vector<Datum> run_subgraph(const Graph& graph, std::vector<Datum> inputs);
 
-  /// make()'s result, computed once if that input is a constant. Whatever else it depends on,
-  /// attributes aside, must go into `variant`.
-  template <class T, class Make>
-  std::shared_ptr<const T> derive_from_input(size_t index, const Make& make, int64_t variant = 0,
-                                             size_t bytes = 0) {
-    const auto erased = [&] { return std::shared_ptr<const void>(std::make_shared<T>(make())); };
-    return std::static_pointer_cast<const T>(
-        host_ ? host_->derive(node_, {index, variant, bytes}, erased) : erased());
-  }
-
   /// Offered by the executor when output 0 goes only into a Relu or Clip.
-  void offer_clamp(FusedClamp clamp) { clamp_ = clamp; }
-  /// A kernel that takes the clamp must apply it to output 0, and let NaN through.
-  std::optional<FusedClamp> take_clamp() { return std::exchange(clamp_, std::nullopt); }
+  void offer_clamp(compute::Clamp clamp) { clamp_ = clamp; }
+  /// A kernel that takes the clamp must apply it to output 0.
+  std::optional<compute::Clamp> take_clamp() { return std::exchange(clamp_, std::nullopt); }
 
   std::span<Datum> inputs() { return inputs_; }
   std::vector<Datum>& outputs() { return outputs_; }
@@ -93,7 +63,7 @@ class KernelContext {
   std::span<Datum> inputs_;
   KernelHost* host_;
   std::vector<Datum> outputs_;
-  std::optional<FusedClamp> clamp_;
+  std::optional<compute::Clamp> clamp_;
 };
 
 }  // namespace onnxquant
