@@ -20,7 +20,6 @@ dependencies:
   - nlohmann_json=3.12
   - libjpeg-turbo=3.2
   - libpng=1.6
-  - libzip=1.12
   - zlib=1.3
   - indicators=2.3
   - xxhash=0.8

@@ -38,12 +38,17 @@ Value& Model::new_value(Graph& graph, std::string_view name) {
   Value& value = *values_.emplace_back(std::make_unique<Value>());
   value.id_ = value_id_limit() - 1;
   value.graph_ = &graph;
+  give_name(value, name);
+  return value;
+}
+
+void Model::give_name(Value& value, std::string_view name) {
   const std::string base(name.empty() ? "value" : name);
+  names_->owners.erase(value.name_);
   value.name_ = base;
   while (!names_->owners.try_emplace(value.name_, value.id_).second) {
     value.name_ = cat(base, '_', ++names_->suffixes[base]);
   }
-  return value;
 }
 
 void Model::release_value(Value& value) {

@@ -19,6 +19,8 @@ void Value::hand_over_to(Value& successor) {
   if (!successor.constant()) successor.type = type;
 }
 
+void Value::rename(std::string_view name) { graph_->model().give_name(*this, name); }
+
 void Value::set_constant(Tensor tensor) {
   type = {tensor.type(), Dims(tensor.shape().begin(), tensor.shape().end())};
   constant_ = std::move(tensor);

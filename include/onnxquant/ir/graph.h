@@ -53,6 +53,8 @@ class Value {
   /// The same for a value that computes the same thing: it also takes this one's name, under which
   /// users and stored statistics know the tensor, and its types.
   void hand_over_to(Value& successor);
+  /// Takes that name, with a suffix if it is in use, and frees the old one.
+  void rename(std::string_view name);
   /// Replaces a constant's tensor, for all its uses.
   void set_constant(Tensor tensor);
 

@@ -53,6 +53,7 @@ class Model {
 
   Node& new_node(Graph& graph);
   Value& new_value(Graph& graph, std::string_view name);
+  void give_name(Value& value, std::string_view name);
   void release_value(Value& value);
   void swap_names(Value& a, Value& b);
   void copy_graph(const Graph& from, Graph& to);
