@@ -27,8 +27,9 @@ void warn_of_unused_options(const ImageOptions& image) {
   }
 }
 
-Unbatched open_files(const SampleOptions& options, const FileListing& files, Signature signature) {
-  require(files.images.empty(), "images are not read yet");
+Unbatched open_files(const SampleOptions& options, const FileListing& files, const Model& model) {
+  if (!files.images.empty()) return open_images(files.images, options.image, model);
+  Signature signature(model);
   warn_of_unused_options(options.image);
   if (!files.arrays.empty())
     return open_arrays(files.arrays, !files.is_folder, std::move(signature));
@@ -48,7 +49,7 @@ OpenedSamples open_samples(const SampleOptions& options, const Model& model) {
     log_warning(cat("skipping ", counted(files.unread_images.size(), "image"), " such as ",
                     quote(files.unread_images[0]), ": only PNG and JPEG are read"));
   }
-  Unbatched rows = open_files(options, files, Signature(model));
+  Unbatched rows = open_files(options, files, model);
   require(rows.source->size() > 0, quote(options.path), " holds no sample: its arrays are empty");
   if (options.limit > 0 && options.limit < rows.source->size()) {
     rows.source = select_samples(rows.source, spread_indices(rows.source->size(), options.limit));

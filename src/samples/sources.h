@@ -17,6 +17,8 @@ struct Unbatched {
 
 /// `is_whole_set` says that the user named this one file, and not a folder of samples.
 Unbatched open_arrays(std::vector<std::string> files, bool is_whole_set, Signature signature);
+Unbatched open_images(std::vector<std::string> files, const ImageOptions& options,
+                      const Model& model);
 /// Each folder holds input_0.pb, input_1.pb and so on.
 Unbatched open_test_data(std::vector<std::string> folders, Signature signature);
 
