@@ -8,7 +8,7 @@
 namespace onnxquant {
 
 /// The integers that a range is mapped to.
-struct Grid {
+struct Levels {
   /// Symmetric: zero is the middle level, and the wider side of the range sets the step.
   bool symmetric = false;
   /// 256 for uint8, 255 for symmetric int8.
@@ -18,7 +18,7 @@ struct Grid {
 /// The range that a method picks. It contains 0, and on a symmetric grid min is -max. It is {0, 0}
 /// for a tensor without values. kAuto is the tuner's business, and means kMinMax here.
 Range choose_range(const TensorStatistics& statistics, const RangeOptions& options,
-                   const Grid& grid);
+                   const Levels& levels);
 
 /// The mean squared error of rounding and clipping, per element.
 struct RangeError {
@@ -29,7 +29,7 @@ struct RangeError {
 };
 
 /// What quantizing to a range would cost, for the values in TensorStatistics::bins().
-RangeError expected_error(std::span<const Bin> bins, Range range, const Grid& grid);
+RangeError expected_error(std::span<const Bin> bins, Range range, const Levels& levels);
 /// The signal's power, to set such an error against.
 double mean_square(std::span<const Bin> bins);
 

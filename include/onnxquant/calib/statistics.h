@@ -42,6 +42,9 @@ struct ChannelStatistics {
   int64_t elements = 0;
   std::vector<float> min;
   std::vector<float> max;
+  /// The runners-up among the extremes of single observations; infinite after only one.
+  std::vector<float> second_min;
+  std::vector<float> second_max;
   std::vector<FixedSum> sum;
   std::vector<FixedSum> square_sum;
 };
@@ -74,7 +77,7 @@ struct TensorStatistics {
   int64_t zeros = 0;
   int64_t non_finite = 0;
   Histogram histogram;
-  /// Kept for a weighted operator's input, and its output or that of the clamp behind it, unless
+  /// Kept around operators with constant weights and throughout a convolutional network, unless
   /// the number of channels varies. Check its axis and size before use.
   std::optional<ChannelStatistics> channels;
   bool channels_vary = false;
