@@ -102,7 +102,8 @@ void drop_default_attributes(Model& model) {
   if (model.opset() > newest_known_opset()) return;
   model.graph().for_each_node([](Node& node) {
     const Schema* schema = node.domain.empty() ? schema_of(node) : nullptr;
-    if (!schema) return;
+    // TensorRT wants to see the axis of a Q/DQ node.
+    if (!schema || node.op_type.ends_with("uantizeLinear")) return;
     std::vector<std::string> repeated;
     for (const auto& [name, value] : node.attributes.entries()) {
       if (is_default(*schema, name, value) || is_default_for_each_axis(node, name, value)) {

@@ -190,8 +190,9 @@ void flatten_around(const Upgrade& upgrade) {
   Node& node = upgrade.node;
   const int64_t axis = upgrade.attributes.get_int("axis", 1);
   if (axis == -1 || !node.output()) return;
-  Value* shape = upgrade.op("Shape", {upgrade.input()});
-  node.set_input(0, upgrade.op("Flatten", {upgrade.input()}, {{"axis", axis}}));
+  Value* data = upgrade.input();
+  node.set_input(0, upgrade.op("Flatten", {data}, {{"axis", axis}}));
+  Value* shape = upgrade.op("Shape", {data});
   upgrade.attributes.erase("axis");
   Value& flat = *node.output();
   Value& result = node.graph().add_op("Reshape", {nullptr, shape}, flat.name() + "_flat",

@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include "onnxquant/exec/executor.h"
+#include "onnxquant/ops/operator.h"
+#include "onnxquant/support/error.h"
+#include "onnxquant/support/limits.h"
+#include "rewrites.h"
+
+namespace onnxquant {
+namespace {
+
+/// Empty unless shape inference has told it.
+std::optional<int64_t> bytes_of_outputs(const Node& node) {
+  int64_t total = 0;
+  for (const Value* value : node.outputs()) {
+    if (!value) continue;
+    const Type& type = value->type;
+    if (!type.shape || type.is_sequence || type.is_optional) return std::nullopt;
+    Shape largest;
+    for (const Dim& dim : *type.shape) largest.push_back(dim.upper_bound());
+    total += byte_count(type.element, element_count(largest));
+  }
+  return total;
+}
+
+/// Whether the outputs are small enough to keep, judged before they are computed.
+bool may_grow(const Node& node, GrowthBudget& budget) {
+  const std::optional<int64_t> made = bytes_of_outputs(node);
+  int64_t read = 0;
+  int64_t freed = 0;
+  std::unordered_set<const Value*> seen;
+  for (const Value* value : node.inputs()) {
+    if (!value || !seen.insert(value).second) continue;
+    const Tensor& tensor = *value->constant();
+    // A weight that is stored in half precision is a weight all the same.
+    read += std::ssize(tensor.bytes()) * (node.is("Cast") && is_half(tensor.type()) ? 2 : 1);
+    if (value->only_user()) freed += std::ssize(tensor.bytes());
+  }
+  return made && *made <= read + limits::kFoldedGrowthBytes && budget.spend(*made - freed);
+}
+
+void replace_with_constant(Value& value, Tensor tensor) {
+  if (value.uses().empty()) return;
+  value.hand_over_to(value.graph().add_constant(value.name(), std::move(tensor)));
+}
+
+}  // namespace
+
+bool is_pure(const Node& node) {
+  constexpr auto kRandom =
+      std::to_array<std::string_view>({"Bernoulli", "Dropout", "Multinomial", "RandomNormal",
+                                       "RandomNormalLike", "RandomUniform", "RandomUniformLike"});
+  return node.subgraphs().empty() && !node.op_type.ends_with("uantizeLinear") &&
+         std::ranges::count(kRandom, node.op_type) == 0 && find_operator(node);
+}
+
+bool fold_constants(Node& node, GrowthBudget& budget) {
+  const auto is_fixed = [](const Value* value) { return !value || value->constant(); };
+  if (!std::ranges::all_of(node.inputs(), is_fixed) || !is_pure(node)) return false;
+  std::vector<Datum> results;
+  try {
+    if (!may_grow(node, budget)) return false;
+    std::vector<Datum> inputs;
+    for (const Value* value : node.inputs()) inputs.push_back(value ? *value->constant() : Datum());
+    results = run_node(node, std::move(inputs));
+  } catch (const Error&) {
+    return false;  // it may be in a branch that never runs
+  }
+  results.resize(node.outputs().size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (node.output(i) && !results[i].is_tensor()) return false;
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (node.output(i)) replace_with_constant(*node.output(i), std::move(results[i].tensor()));
+  }
+  remove_with_inputs(node);
+  return true;
+}
+
+bool fold_proved_contents(Node& node) {
+  if (!has_form(node, 1) || !is_pure(node)) return false;
+  const Type& type = node.output()->type;
+  if (!type.contents || !type.shape || type.is_sequence || type.is_optional) return false;
+  if (!is_integer(type.element) && type.element != DataType::kBool) return false;
+  const std::optional<Shape> shape = constant_dims(*type.shape);
+  const std::optional<Shape> contents = constant_dims(*type.contents);
+  if (!shape || !contents) return false;
+  replace_with_constant(*node.output(), Tensor::of(*shape, *contents).cast(type.element));
+  remove_with_inputs(node);
+  return true;
+}
+
+Graph* taken_branch(const Node& node) {
+  const Tensor* condition = node.is("If") ? node.constant_input(0) : nullptr;
+  if (!condition || condition->type() != DataType::kBool || condition->size() != 1) return nullptr;
+  const std::string_view name = condition->to_int() ? "then_branch" : "else_branch";
+  const auto found = std::ranges::find(node.subgraphs(), name, &Node::Subgraph::attribute);
+  if (found == node.subgraphs().end()) return nullptr;
+  Graph& branch = *found->graph;
+  return branch.inputs().empty() && branch.outputs().size() == node.outputs().size() ? &branch
+                                                                                     : nullptr;
+}
+
+void inline_branch(Node& node, Graph& branch) {
+  std::unordered_set<const Value*> unclaimed;
+  for (const Value* result : branch.outputs()) {
+    if (&result->graph() == &branch) unclaimed.insert(result);
+  }
+  for (Node* inner : branch.node_snapshot()) node.graph().move_node(*inner, &node);
+  node.graph().adopt_constants(branch);
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    Value* output = node.output(i);
+    Value& result = *branch.outputs()[i];
+    if (output && unclaimed.erase(&result)) {
+      output->type = result.type;
+      output->hand_over_to(result);
+    } else if (output) {
+      output->replace_uses_with(result);
+    }
+  }
+  remove_with_inputs(node);
+}
+
+}  // namespace onnxquant

@@ -1,0 +1,48 @@
+// Each rewrite looks at one node whose types are inferred, and returns whether it changed the
+// graph. It leaves alone a node that makes no sense, for the executor to report.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "editing.h"
+
+namespace onnxquant {
+
+/// Whether the node is known to give the same outputs for the same inputs, and may be folded or
+/// merged. The Q/DQ nodes of a quantized model may not: runtimes read them as instructions.
+bool is_pure(const Node& node);
+
+/// Computes a node whose inputs are all constants.
+bool fold_constants(Node& node, GrowthBudget& budget);
+/// Replaces a node whose result shape inference knows.
+bool fold_proved_contents(Node& node);
+/// The branch that an If always takes, or null.
+Graph* taken_branch(const Node& node);
+void inline_branch(Node& node, Graph& branch);
+
+/// Removes a node that returns its input as it is.
+bool remove_no_op(Node& node, bool trust_shapes);
+
+/// Undoes the Flatten and Reshape around a Softmax of an old opset, where they change nothing.
+bool unflatten_softmax(Node& flatten);
+/// Writes the spellings of hard sigmoid and hard swish with a HardSigmoid node.
+bool use_hard_sigmoid(Node& node);
+
+/// Folds a BatchNormalization, or arithmetic with one constant for each channel, into the Conv,
+/// ConvTranspose or Gemm before it.
+bool fold_into_weights(Node& node, GrowthBudget& budget);
+bool fold_gemm_factors(Node& gemm, GrowthBudget& budget);
+/// Moves a Pad with zeros into the Conv after it.
+bool fold_padding(Node& conv);
+
+/// Merges nodes of one graph that compute the same thing. Give it the nodes in order.
+class CommonNodes {
+ public:
+  bool merge(Node& node);
+
+ private:
+  std::unordered_map<std::string, Node*> first_with_key_;
+};
+
+}  // namespace onnxquant

@@ -1,0 +1,59 @@
+#include "prepared_model.h"
+
+#include <map>
+
+#include "onnxquant/exec/executor.h"
+#include "onnxquant/io/model_file.h"
+#include "onnxquant/support/log.h"
+#include "onnxquant/support/text.h"
+
+namespace onnxquant {
+namespace {
+
+/// What ONNX Runtime's optimizer and its execution providers leave in a model that they save.
+bool is_hardware_specific(const Node& node) {
+  return node.domain == "com.microsoft.nchwc" || node.domain == "com.microsoft.dml" ||
+         node.domain.starts_with("com.ms.internal") || node.op_type == "EPContext" ||
+         (node.domain == "com.microsoft" && node.op_type.starts_with("Nhwc"));
+}
+
+std::string describe_operators(const std::vector<const Node*>& nodes) {
+  std::map<std::string, int64_t> counts;
+  for (const Node* node : nodes) {
+    ++counts[node->domain.empty() ? node->op_type : cat(node->domain, "::", node->op_type)];
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [name, count] : counts) {
+    parts.push_back(cat(quote(name), " (", counted(count, "node"), ')'));
+  }
+  return join(parts, 8);
+}
+
+void warn_of_hardware_nodes(const Model& model, const std::string& path) {
+  std::vector<const Node*> nodes;
+  model.graph().for_each_node([&](const Node& node) {
+    if (is_hardware_specific(node)) nodes.push_back(&node);
+  });
+  if (nodes.empty()) return;
+  log_warning(cat(quote(path), " was saved by a runtime's optimizer, with nodes for one kind of ",
+                  "hardware that cannot be quantized: ", describe_operators(nodes),
+                  ". Start from the original export"));
+}
+
+}  // namespace
+
+PreparedModel load_prepared_model(const std::string& path, const PrepareOptions& options) {
+  std::unique_ptr<Model> model = load_model(path);
+  warn_of_hardware_nodes(*model, path);
+  const PrepareSummary summary = prepare(*model, options);
+  return {std::move(model), summary};
+}
+
+std::string describe_unsupported_operators(const Model& model) {
+  std::vector<const Node*> nodes = unsupported_nodes(model);
+  std::erase_if(nodes, [](const Node* node) { return is_hardware_specific(*node); });
+  return describe_operators(nodes);
+}
+
+}  // namespace onnxquant
