@@ -4,9 +4,17 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <vector>
 
 namespace onnxquant {
+
+/// `count` values, taken to be spread evenly over [low, high].
+struct Bin {
+  float low = 0;
+  float high = 0;
+  double count = 0;
+};
 
 /// Counts of finite, non-zero floats on a grid fixed in advance, so that histograms merge exactly.
 /// A bin is a float's sign, exponent and first 7 mantissa bits: at most 0.8% wide.
@@ -15,18 +23,14 @@ class Histogram {
   static constexpr int kBinsPerOctave = 128;
   using Octave = std::array<uint64_t, kBinsPerOctave>;
 
+  void add(std::span<const float> values);
   void merge(const Histogram& other);
+  /// Those that hold something, in ascending order.
+  std::vector<Bin> bins() const;
   friend bool operator==(const Histogram&, const Histogram&) = default;
 
   /// By a float's top 9 bits. Only octaves that hold something are there.
   std::map<uint16_t, Octave> octaves;
-};
-
-/// `count` values, taken to be spread evenly over [low, high].
-struct Bin {
-  float low = 0;
-  float high = 0;
-  double count = 0;
 };
 
 }  // namespace onnxquant

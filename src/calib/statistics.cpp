@@ -1,0 +1,104 @@
+#include "onnxquant/calib/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "channels.h"
+#include "onnxquant/compute/vector.h"
+
+namespace onnxquant {
+namespace {
+
+/// More than any vocabulary. An axis that is longer holds no channels.
+constexpr int64_t kMostChannels = 1 << 19;
+
+Tensor with_finite_values(const Tensor& tensor) {
+  Tensor copy = tensor.clone();
+  std::ranges::replace_if(
+      copy.mutable_values<float>(), [](float value) { return !std::isfinite(value); }, 0.0F);
+  return copy;
+}
+
+void give_up_channels(TensorStatistics& statistics) {
+  statistics.channels_vary = true;
+  statistics.channels.reset();
+}
+
+/// Makes room for such channels. False if there are others, or have been.
+bool accept_channels(TensorStatistics& statistics, int axis, size_t count) {
+  if (statistics.channels_vary) return false;
+  if (!statistics.channels) statistics.channels = make_channels(axis, count);
+  if (statistics.channels->axis != axis || statistics.channels->size() != count) {
+    give_up_channels(statistics);
+  }
+  return !statistics.channels_vary;
+}
+
+}  // namespace
+
+void TensorStatistics::add(const Tensor& tensor, std::optional<int> channel_axis) {
+  ++observations;
+  if (tensor.size() == 0) {
+    ++empties;
+    return;
+  }
+  const Tensor floats = tensor.cast(DataType::kFloat);
+  const compute::Summary summary = compute::summarize(floats.values<float>());
+  // Adding 0 turns -0 into +0, so that it does not matter which of them came first.
+  min = std::min(min, summary.min + 0.0F);
+  max = std::max(max, summary.max + 0.0F);
+  elements += floats.size() - summary.non_finite;
+  zeros += summary.zeros;
+  non_finite += summary.non_finite;
+  histogram.add(floats.values<float>());
+
+  if (!channel_axis) return;
+  const int axis = *channel_axis;
+  if (axis < -floats.rank() || axis >= floats.rank() || floats.dim(axis) > kMostChannels) {
+    give_up_channels(*this);
+  } else if (accept_channels(*this, axis, floats.dim(axis))) {
+    add_to_channels(*channels, summary.non_finite ? with_finite_values(floats) : floats);
+  }
+}
+
+void TensorStatistics::merge(const TensorStatistics& other) {
+  min = std::min(min, other.min);
+  max = std::max(max, other.max);
+  observations += other.observations;
+  empties += other.empties;
+  unavailable += other.unavailable;
+  elements += other.elements;
+  zeros += other.zeros;
+  non_finite += other.non_finite;
+  histogram.merge(other.histogram);
+  if (other.channels_vary) give_up_channels(*this);
+  if (other.channels && accept_channels(*this, other.channels->axis, other.channels->size())) {
+    merge_channels(*channels, *other.channels);
+  }
+}
+
+std::vector<Bin> TensorStatistics::bins() const {
+  std::vector<Bin> all = histogram.bins();
+  if (zeros > 0) {
+    const auto positive = std::ranges::partition_point(all, [](Bin bin) { return bin.low < 0; });
+    all.insert(positive, {0, 0, static_cast<double>(zeros)});
+  }
+  const Range extremes = range();
+  for (Bin& bin : all) {
+    bin.low = std::clamp(bin.low, extremes.min, extremes.max);
+    bin.high = std::clamp(bin.high, extremes.min, extremes.max);
+  }
+  return all;
+}
+
+const TensorStatistics* Statistics::find(std::string_view name) const {
+  const auto found = tensors.find(name);
+  return found == tensors.end() ? nullptr : &found->second;
+}
+
+void Statistics::merge(const Statistics& other) {
+  samples += other.samples;
+  for (const auto& [name, tensor] : other.tensors) tensors[name].merge(tensor);
+}
+
+}  // namespace onnxquant

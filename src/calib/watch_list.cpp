@@ -1,0 +1,172 @@
+#include "watch_list.h"
+
+#include <algorithm>
+#include <map>
+
+#include "onnxquant/ops/operator.h"
+
+namespace onnxquant {
+namespace {
+
+bool is_activation(const Value* value) {
+  if (!value || value->constant() || value->type.is_sequence) return false;
+  const Node* producer = value->producer();
+  if (producer && producer->is("DequantizeLinear") && producer->constant_input(0)) return false;
+  return is_floating(value->type.element) || value->type.element == DataType::kUndefined;
+}
+
+bool only_rearranges(const Node& node) {
+  constexpr std::string_view kTypes[] = {"Reshape",   "Flatten",  "Squeeze",      "Unsqueeze",
+                                         "Transpose", "Identity", "DepthToSpace", "SpaceToDepth"};
+  return std::ranges::any_of(kTypes, [&](std::string_view type) { return node.is(type); });
+}
+
+bool can_run_as_integer(const Node& node) {
+  const Role role = role_of(node);
+  return role == Role::kMovesValues || role == Role::kClamps || role == Role::kJoins ||
+         role == Role::kCombines || role == Role::kAverages || role == Role::kActivates;
+}
+
+/// Whether a convolution's channels stay on axis 1 through the node.
+bool keeps_planes(const Node& node) {
+  if (role_of(node) != Role::kMovesValues) return can_run_as_integer(node) || node.is("Resize");
+  return node.is("MaxPool") || node.is("GlobalMaxPool") || node.is("Resize") || node.is("Pad") ||
+         node.is("Slice") || node.is("Split");
+}
+
+/// Whether the node only finishes a matrix product, with a bias or a clamp.
+bool finishes_product(const Node& node) {
+  return role_of(node) == Role::kClamps ||
+         (node.is("Add") && (node.constant_input(0) || node.constant_input(1)));
+}
+
+bool is_convolution(const Node& node) { return node.is("Conv") || node.is("ConvTranspose"); }
+
+class Selection {
+ public:
+  explicit Selection(const Model& model)
+      : model_(model), is_linked_(model.value_id_limit()), axes_(model.value_id_limit()) {
+    std::vector<const Node*> layers;
+    model.graph().for_each_node([&](const Node& node) {
+      const Role role = role_of(node);
+      if (role == Role::kWeighted || role == Role::kRecurrent) layers.push_back(&node);
+    });
+    link_to(layers);
+    std::erase_if(layers, [](const Node* node) {
+      return role_of(*node) != Role::kWeighted || is_activation(node->input(1));
+    });
+    assign_axes(layers);
+  }
+
+  std::vector<Watch> watches() const {
+    std::vector<Watch> list;
+    for (ValueId id = 0; id < model_.value_id_limit(); ++id) {
+      if (is_watched(model_.value(id))) list.push_back({&model_.value(id), axes_[id]});
+    }
+    return list;
+  }
+
+ private:
+  bool is_watched(const Value& value) const {
+    const Node* user = value.only_user();
+    const bool is_absorbed = user && role_of(*user) == Role::kClamps && value.producer() &&
+                             &user->graph() == &value.graph();
+    return is_linked_[value.id()] && !is_absorbed;
+  }
+
+  /// Offers `take` each activation of the nodes, and goes on through the nodes that `passes` from
+  /// each one that it takes.
+  void spread(std::vector<const Node*> nodes, bool (*passes)(const Node&),
+              FunctionRef<bool(const Value&)> take) const {
+    std::vector<bool> is_reached(model_.node_id_limit());
+    const auto reach = [&](const Node* node) {
+      if (!node || is_reached[node->id()] || !passes(*node)) return;
+      is_reached[node->id()] = true;
+      nodes.push_back(node);
+    };
+    while (!nodes.empty()) {
+      const Node& node = *nodes.back();
+      nodes.pop_back();
+      for (const auto* values : {&node.inputs(), &node.outputs()}) {
+        for (const Value* value : *values) {
+          if (!is_activation(value) || !take(*value)) continue;
+          reach(value->producer());
+          for (const Use& use : value->uses()) reach(use.node);
+        }
+      }
+    }
+  }
+
+  void link_to(const std::vector<const Node*>& layers) {
+    spread(layers, can_run_as_integer, [&](const Value& value) {
+      const bool is_new = !is_linked_[value.id()];
+      is_linked_[value.id()] = true;
+      return is_new;
+    });
+  }
+
+  void offer_axis(const Value* value, int axis) {
+    if (value && !axes_[value->id()]) axes_[value->id()] = axis;
+  }
+
+  /// A layer's need for its input comes first.
+  void assign_axes(std::vector<const Node*> layers) {
+    for (const Node* node : layers) {
+      const bool is_transposed = node->is("Gemm") && node->attributes.get_int("transA", 0) != 0;
+      offer_axis(node->input(0), is_convolution(*node) ? 1 : is_transposed ? 0 : -1);
+    }
+    for (const Node* node : layers) {
+      offer_axis(node->output(), is_convolution(*node) ? 1 : -1);
+      const Value* output = is_convolution(*node) ? nullptr : node->output();
+      while (output && output->only_user() && finishes_product(*output->only_user())) {
+        output = output->only_user()->output();
+        if (output && axes_[output->id()]) break;
+        offer_axis(output, -1);
+      }
+    }
+    std::erase_if(layers, [](const Node* node) { return !is_convolution(*node); });
+    std::vector<bool> is_seen(model_.value_id_limit());
+    spread(layers, keeps_planes, [&](const Value& value) {
+      if (is_seen[value.id()] || (value.type.shape && value.type.shape->size() < 3)) return false;
+      is_seen[value.id()] = true;
+      offer_axis(&value, 1);
+      return true;
+    });
+  }
+
+  const Model& model_;
+  std::vector<bool> is_linked_;
+  std::vector<std::optional<int>> axes_;
+};
+
+/// Of the tensors that hold the same elements, only those with channels are looked at, or else the
+/// first.
+void find_twins(const Model& model, std::vector<Watch>& watches) {
+  std::vector<ValueId> origins(model.value_id_limit());
+  for (ValueId id = 0; id < model.value_id_limit(); ++id) origins[id] = id;
+  model.graph().for_each_node([&](const Node& node) {
+    if (only_rearranges(node) && node.input(0) && node.output() &&
+        &node.input(0)->graph() == &node.graph()) {
+      origins[node.output()->id()] = origins[node.input(0)->id()];
+    }
+  });
+  std::map<ValueId, const Value*> observed;
+  for (const Watch& watch : watches) {
+    if (watch.channel_axis) observed.emplace(origins[watch.value->id()], watch.value);
+  }
+  for (Watch& watch : watches) {
+    if (watch.channel_axis) continue;
+    const auto [entry, is_first] = observed.emplace(origins[watch.value->id()], watch.value);
+    if (!is_first) watch.twin = entry->second;
+  }
+}
+
+}  // namespace
+
+std::vector<Watch> watch_list(const Model& model) {
+  std::vector<Watch> watches = Selection(model).watches();
+  find_twins(model, watches);
+  return watches;
+}
+
+}  // namespace onnxquant
