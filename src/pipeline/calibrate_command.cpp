@@ -1,0 +1,84 @@
+// The two commands that write statistics files.
+#include "onnxquant/calib/calibrate.h"
+#include "onnxquant/calib/statistics_file.h"
+#include "onnxquant/pipeline/commands.h"
+#include "onnxquant/support/atomic_file.h"
+#include "onnxquant/support/error.h"
+#include "onnxquant/support/hash.h"
+#include "onnxquant/support/log.h"
+#include "prepared_model.h"
+
+namespace onnxquant {
+namespace {
+
+uint64_t hash_tensor(const Tensor& tensor, uint64_t seed) {
+  return hash_bytes(tensor.bytes(), hash_bytes(cat(tensor.type(), tensor.shape()), seed));
+}
+
+/// Of the number of samples and the contents of a few. Paths are left out, since they differ from
+/// machine to machine, and reading every sample in every shard would undo the sharding.
+uint64_t data_hash(const SampleSource& samples) {
+  constexpr size_t kHashedSamples = 4;
+  uint64_t hash = hash_bytes(cat(samples.size()));
+  for (size_t i = 0; i < std::min(kHashedSamples, samples.size()); ++i) {
+    const size_t index =
+        samples.size() <= kHashedSamples ? i : i * (samples.size() - 1) / (kHashedSamples - 1);
+    for (const auto& [name, datum] : samples.load(index)) {
+      if (datum.is_tensor()) hash = hash_tensor(datum.tensor(), hash);
+      if (!datum.is_sequence()) continue;
+      for (const Tensor& tensor : datum.sequence()) hash = hash_tensor(tensor, hash);
+    }
+  }
+  return hash;
+}
+
+std::vector<size_t> shard_indices(size_t count, int shard, int shard_count) {
+  std::vector<size_t> indices;
+  for (size_t index = shard - 1; index < count; index += shard_count) indices.push_back(index);
+  return indices;
+}
+
+std::string write_statistics(const StatisticsFile& file, const std::string& path) {
+  const std::string bytes = encode_statistics(file);
+  write_file(path, bytes);
+  return cat("Wrote ", path, " (", human_bytes(bytes.size()),
+             "): ", counted(std::ssize(file.statistics.tensors), "tensor"), " over ",
+             counted(file.statistics.samples, "sample"));
+}
+
+}  // namespace
+
+std::string calibrate_command(const CalibrateRequest& request) {
+  require<UsageError>(request.shard >= 1 && request.shard <= request.shard_count,
+                      "there is no shard ", request.shard, " of ", request.shard_count);
+  const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
+  check_output_path(request.output, request.samples.path);
+  for (const std::string& source : model->source_files) check_output_path(request.output, source);
+  const OpenedSamples opened = open_samples(request.samples, *model);
+  if (const std::string unknown = describe_unsupported_operators(*model); !unknown.empty()) {
+    log_warning(cat("cannot run ", unknown,
+                    ". What comes after them gets statistics only if each sample holds their "
+                    "outputs, under the tensors' names"));
+  }
+  const std::shared_ptr<const SampleSource> shard = select_samples(
+      opened.source, shard_indices(opened.source->size(), request.shard, request.shard_count));
+  const StatisticsFile file{.model_hash = source_hash(*model),
+                            .data_hash = data_hash(*opened.source),
+                            .shard_count = request.shard_count,
+                            .shards = {request.shard},
+                            .statistics = calibrate(*model, *shard)};
+  std::string text = write_statistics(file, request.output);
+  if (request.shard_count > 1) text += cat(", shard ", request.shard, '/', request.shard_count);
+  return cat(text, "; ", counted(opened.files_used, "file"), " found, ", opened.files_skipped,
+             " skipped");
+}
+
+std::string merge_command(const std::vector<std::string>& inputs, const std::string& output) {
+  for (const std::string& input : inputs) check_output_path(output, input);
+  const StatisticsFile file = merge_statistics(inputs);
+  const std::string text = write_statistics(file, output);
+  const std::string missing = describe_missing_shards(file);
+  return cat(text, missing.empty() ? "" : "; ", missing);
+}
+
+}  // namespace onnxquant
