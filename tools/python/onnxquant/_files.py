@@ -1,0 +1,81 @@
+"""Puts what the caller holds in memory into files for the binary."""
+
+from __future__ import annotations
+
+import copy
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+_PROTOBUF_LIMIT = 2**31 - 1
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="onnxquant-") as folder:
+        yield Path(folder)
+
+
+def path_argument(path: str | Path) -> Path:
+    """Absolute, so that no name is taken for a flag and a worker finds the same file."""
+    return Path(path).absolute()
+
+
+def model_file(model: str | Path | ModelProto, scratch: Path) -> Path:
+    """The model's own path, or that of a copy in `scratch`. A ModelProto is left as it is."""
+    if isinstance(model, (str, os.PathLike)):
+        return path_argument(model)
+    if not hasattr(model, "graph"):
+        raise TypeError(f"expected a path or an onnx.ModelProto, not {type(model).__name__}")
+    import onnx
+
+    path = scratch / "model.onnx"
+    if _fits_one_file(model):
+        onnx.save(model, path)
+    else:
+        # Saving with external data empties the tensors of the model that it is given.
+        onnx.save(copy.deepcopy(model), path, save_as_external_data=True, location="model.data")
+    return path
+
+
+def _fits_one_file(model: ModelProto) -> bool:
+    from google.protobuf.message import EncodeError
+
+    try:
+        return bool(model.ByteSize() < _PROTOBUF_LIMIT)
+    except EncodeError:
+        return False
+
+
+def write_samples(samples: Iterable[Mapping[str, Any]], folder: Path) -> int:
+    """Writes each sample as it comes, and returns their number."""
+    folder.mkdir()
+    count = 0
+    for sample in samples:
+        if not isinstance(sample, Mapping):
+            raise TypeError(f"get_next() must give a dict or None, not {type(sample).__name__}")
+        _write_npz(sample, folder / f"{count}.npz")
+        count += 1
+    return count
+
+
+def _write_npz(sample: Mapping[str, Any], path: Path) -> None:
+    # Imported late, so that the `onnxquant` command starts quickly.
+    import numpy as np
+
+    # np.savez would take an input named "file" for its own argument.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, value in sample.items():
+            if value is None:
+                continue
+            # An OrtValue has numpy() and nothing that asarray() knows.
+            array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array.astype(str) if array.dtype == object else array)
