@@ -1,9 +1,66 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
+#include <new>
 
+#include "commands.h"
+#include "onnxquant/support/error.h"
+#include "onnxquant/support/log.h"
 #include "onnxquant/support/version.h"
 
+namespace onnxquant {
+namespace {
+
+constexpr const char* kFooter = R"(Examples:
+  onnxquant static --calib samples/ model.onnx model.int8.onnx
+  onnxquant static --help
+
+Exit codes: 0 done, 1 bad input or I/O, 2 usage, 3 --min-sqnr missed.)";
+
+int run_program(int argc, char** argv) {
+  CLI::App program("Quantizes ONNX models to int8.", "onnxquant");
+  program.set_version_flag("--version", cat("onnxquant ", version()));
+  program.require_subcommand(0, 1)->footer(kFooter);
+  program.get_formatter()->enable_footer_formatting(false);
+  program.get_formatter()->right_column_width(68);
+
+  std::vector<CommandPointer> commands;
+  for (const auto make : {make_static_command, make_dynamic_command, make_preprocess_command,
+                          make_calibrate_command, make_merge_command, make_compare_command,
+                          make_inspect_command, make_run_command, make_operators_command}) {
+    commands.push_back(make(program));
+  }
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return program.exit(request);
+  } catch (const CLI::ParseError& error) {
+    fail<UsageError>(error.what(), "; see --help");
+  }
+  for (const CommandPointer& command : commands) {
+    if (command->was_chosen()) return command->run();
+  }
+  std::cerr << program.help();
+  return kBadUsage;
+}
+
+}  // namespace
+}  // namespace onnxquant
+
 int main(int argc, char** argv) {
-  CLI::App app("Quantizes ONNX models to int8.", "onnxquant");
-  app.set_version_flag("--version", std::string(onnxquant::version()));
-  CLI11_PARSE(app, argc, argv);
+  using namespace onnxquant;
+  // Past a file size limit, a write should fail with a message, not end the process.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return run_program(argc, argv);
+  } catch (const UsageError& error) {
+    log_error(error.what());
+    return kBadUsage;
+  } catch (const Error& error) {
+    log_error(error.what());
+  } catch (const std::bad_alloc&) {
+    log_error("out of memory; fewer --threads or smaller samples need less");
+  } catch (const std::exception& error) {
+    log_error(cat("internal error: ", error.what()));
+  }
+  return kBadInput;
 }

@@ -1,0 +1,127 @@
+#include "command.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+
+#include "onnxquant/pipeline/config.h"
+#include "onnxquant/pipeline/setting_values.h"
+#include "onnxquant/support/error.h"
+#include "onnxquant/support/log.h"
+#include "onnxquant/support/mapped_file.h"
+#include "onnxquant/support/parallel.h"
+
+namespace onnxquant {
+namespace {
+
+std::string heading_of(Setting::Group group) {
+  switch (group) {
+    case Setting::Group::kSamples:
+    case Setting::Group::kImages:
+      return "SAMPLES";
+    case Setting::Group::kNodes:
+    case Setting::Group::kCalibration:
+      return "QUANTIZATION";
+    case Setting::Group::kEvidence:
+    case Setting::Group::kOutput:
+      return "EVIDENCE";
+    default:
+      return "OPTIONS";
+  }
+}
+
+}  // namespace
+
+Command::Command(CLI::App& program, std::string_view name, std::string_view summary,
+                 std::string_view examples)
+    : app_(program.add_subcommand(std::string(name), std::string(summary))) {
+  app_->footer(cat("Examples:\n", examples));
+  add_option("-q,--quiet", Arity::kSwitch, "", "Log only warnings and errors",
+             [](const std::string&) { set_verbosity(Verbosity::kQuiet); });
+  // ONNX Runtime's preprocess takes a level after --verbose, so there it is another option.
+  add_option(name == "preprocess" ? "-v" : "-v,--verbose", Arity::kSwitch, "", "Log each step",
+             [](const std::string&) { set_verbosity(Verbosity::kVerbose); });
+  add_settings({Setting::Group::kResources});
+}
+
+void Command::add_argument(std::string_view name, std::string_view help, std::string& value) {
+  app_->add_option(std::string(name), value, std::string(help))->type_name("");
+}
+
+void Command::add_arguments(std::string_view name, std::string_view help,
+                            std::vector<std::string>& values) {
+  app_->add_option(std::string(name), values, std::string(help))->type_name("")->required();
+}
+
+void Command::require_argument(std::string_view name, const std::string& value) const {
+  require<UsageError>(!value.empty(), name, " is required; see `onnxquant ", app_->get_name(),
+                      " --help`");
+}
+
+void Command::add_option(std::string_view flags, Arity arity, std::string_view value_name,
+                         std::string_view help, Handler handler) {
+  CLI::Option* option = arity == Arity::kSwitch ? app_->add_flag(std::string(flags))
+                                                : app_->add_option(std::string(flags));
+  option->description(std::string(help))->group(help.empty() ? "" : heading_)->take_all();
+  if (arity != Arity::kSwitch) option->type_name(std::string(value_name));
+  if (arity == Arity::kList) option->expected(1, -1)->allow_extra_args();
+  deferred_.emplace_back([option, handler = std::move(handler)] {
+    try {
+      for (const std::string& text : option->results()) handler(text);
+    } catch (const UsageError& error) {
+      fail<UsageError>("--", option->get_single_name(), ": ", error.what());
+    }
+  });
+}
+
+void Command::after_option(std::string_view flag, std::function<void()> step) {
+  deferred_.emplace_back([this, flag, step = std::move(step)] {
+    if (was_given(flag)) step();
+  });
+}
+
+bool Command::was_given(std::string_view flag) const { return app_->count(std::string(flag)) > 0; }
+
+void Command::add_switch(std::string_view flags, std::string_view help, bool& value) {
+  add_option(flags, Arity::kSwitch, "", help,
+             [&value](const std::string& text) { value = parse_switch(text); });
+}
+
+void Command::add_settings(std::initializer_list<Setting::Group> groups,
+                           std::string_view samples_flag) {
+  for (const Setting& setting : all_settings()) {
+    if (std::ranges::count(groups, setting.group) == 0) continue;
+    heading_ = heading_of(setting.group);
+    add_option(setting.name == "calib" ? std::string(samples_flag) : cat("--", setting.name),
+               setting.kind == Setting::Kind::kSwitch ? Arity::kSwitch : Arity::kValue,
+               setting.value_name, setting.help,
+               [this, &setting](const std::string& text) { setting.apply(settings_, text); });
+  }
+  heading_ = "OPTIONS";
+}
+
+void Command::add_config_option() {
+  app_->add_option("--config", config_, "Options and per-node overrides as JSON; flags win")
+      ->type_name("FILE");
+}
+
+void Command::set(std::string_view setting, std::string_view text) {
+  find_setting(setting)->apply(settings_, text);
+}
+
+bool Command::was_chosen() const { return app_->parsed(); }
+
+ExitCode Command::run() {
+  if (!config_.empty()) apply_config(MappedFile(config_).bytes(), config_, settings_);
+  for (const auto& handle : deferred_) handle();
+  set_thread_count(settings_.threads);
+  return action_(*this);
+}
+
+void print_result(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  if (!text.empty() && !text.ends_with('\n')) std::fputc('\n', stdout);
+  require(std::fflush(stdout) == 0, "cannot write to standard output");
+}
+
+}  // namespace onnxquant

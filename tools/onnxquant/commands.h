@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+
+#include "command.h"
+
+namespace onnxquant {
+
+using CommandPointer = std::unique_ptr<Command>;
+
+CommandPointer make_static_command(CLI::App& program);
+CommandPointer make_dynamic_command(CLI::App& program);
+CommandPointer make_preprocess_command(CLI::App& program);
+CommandPointer make_calibrate_command(CLI::App& program);
+CommandPointer make_merge_command(CLI::App& program);
+CommandPointer make_compare_command(CLI::App& program);
+CommandPointer make_inspect_command(CLI::App& program);
+CommandPointer make_run_command(CLI::App& program);
+CommandPointer make_operators_command(CLI::App& program);
+
+/// Runs a command that makes a report, prints its summary and writes the --report files.
+ExitCode run_reporting(Command& command, FunctionRef<Report()> work);
+
+/// The flags of other tools that a command also takes.
+void add_modelopt_flags(Command& command);
+void add_onnxruntime_flags(Command& command, PreprocessRequest& request);
+
+}  // namespace onnxquant

@@ -1,0 +1,22 @@
+#include "commands.h"
+
+namespace onnxquant {
+
+CommandPointer make_inspect_command(CLI::App& program) {
+  auto command = std::make_unique<Command>(
+      program, "inspect", "Show shapes, where each unknown comes from, and what cannot be run",
+      R"(  onnxquant inspect model.onnx
+  onnxquant inspect --json model.onnx)");
+  const auto request = std::make_shared<InspectRequest>();
+  command->add_argument("MODEL", "Any ONNX model", request->input);
+  command->add_switch("--json", "Print JSON", request->json);
+  command->add_switch("--all", "List every tensor in the text too", request->all_values);
+  command->set_action([request](Command& self) {
+    self.require_argument("MODEL", request->input);
+    print_result(inspect_command(*request));
+    return kDone;
+  });
+  return command;
+}
+
+}  // namespace onnxquant

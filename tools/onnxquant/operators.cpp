@@ -1,0 +1,15 @@
+#include "commands.h"
+
+namespace onnxquant {
+
+CommandPointer make_operators_command(CLI::App& program) {
+  auto command = std::make_unique<Command>(
+      program, "operators", "List the operators that the executor runs", "  onnxquant operators");
+  command->set_action([](Command&) {
+    print_result(operators_command());
+    return kDone;
+  });
+  return command;
+}
+
+}  // namespace onnxquant

@@ -1,0 +1,28 @@
+#include "commands.h"
+
+namespace onnxquant {
+
+CommandPointer make_static_command(CLI::App& program) {
+  auto command = std::make_unique<Command>(
+      program, "static", "Quantize weights and activations, calibrated on samples",
+      R"(  onnxquant static --calib samples/ model.onnx model.int8.onnx
+  onnxquant static --calib photos/ --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 in.onnx out.onnx
+  onnxquant static --calib samples/ --min-sqnr 20 --report report.html in.onnx out.onnx)");
+  QuantizeRequest& request = command->settings().request;
+  command->add_argument("IN", "The float model", request.input);
+  command->add_argument("OUT", "The quantized model", request.output);
+  using enum Setting::Group;
+  command->add_settings({kSamples, kImages, kNodes, kCalibration, kEvidence, kOutput});
+  command->add_config_option();
+  add_modelopt_flags(*command);
+  command->set_action([&request](Command& self) {
+    self.require_argument("IN", request.input);
+    self.require_argument("OUT", request.output);
+    self.require_argument("--calib or --stats", request.samples.path + request.statistics);
+    request.rank_layers = !self.settings().reports.empty();
+    return run_reporting(self, [&] { return static_command(request); });
+  });
+  return command;
+}
+
+}  // namespace onnxquant
