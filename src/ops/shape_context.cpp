@@ -52,14 +52,7 @@ const Dims* ShapeContext::shape(size_t index) const {
 }
 
 std::optional<Dims> ShapeContext::contents(size_t index) const {
-  const Tensor* tensor = constant(index);
-  if (!tensor) return input(index).contents;
-  const bool is_integral = is_integer(tensor->type()) || tensor->type() == DataType::kBool;
-  if (!is_integral || tensor->size() > kMostConstantContents) return std::nullopt;
-  const std::vector<int64_t> values = tensor->to_ints();
-  const bool wrapped = tensor->type() == DataType::kUint64 &&
-                       std::ranges::any_of(values, [](int64_t value) { return value < 0; });
-  return wrapped ? std::nullopt : std::optional(Dims(values.begin(), values.end()));
+  return constant(index) ? constant_contents(*constant(index)) : input(index).contents;
 }
 
 std::optional<std::vector<int64_t>> ShapeContext::constant_ints(size_t index) const {
@@ -108,6 +101,15 @@ Dim ShapeHost::broadcast_symbol(const Node& node, const Dim& a, const Dim& b) {
   return new_symbol(node, DimSymbol::Source::kNotInferred,
                     std::max<int64_t>(std::min(a.lower_bound(), b.lower_bound()), 0),
                     std::max(a.upper_bound(), b.upper_bound()));
+}
+
+std::optional<Dims> constant_contents(const Tensor& tensor) {
+  const bool is_integral = is_integer(tensor.type()) || tensor.type() == DataType::kBool;
+  if (!is_integral || tensor.size() > kMostConstantContents) return std::nullopt;
+  const std::vector<int64_t> values = tensor.to_ints();
+  const bool wrapped = tensor.type() == DataType::kUint64 &&
+                       std::ranges::any_of(values, [](int64_t value) { return value < 0; });
+  return wrapped ? std::nullopt : std::optional(Dims(values.begin(), values.end()));
 }
 
 void infer_like_input(ShapeContext& context) {

@@ -8,6 +8,9 @@
 
 namespace onnxquant {
 
+/// Inference follows the elements of integer tensors up to this size.
+constexpr int64_t kMostContents = 64;
+
 /// What shape inference does for a shape rule.
 class ShapeHost {
  public:
@@ -63,6 +66,9 @@ class ShapeContext {
   ShapeHost& host_;
   std::vector<Type> outputs_;
 };
+
+/// The elements of a small integer or bool tensor.
+std::optional<Dims> constant_contents(const Tensor& tensor);
 
 /// Output 0 has the element type and shape of input 0.
 void infer_like_input(ShapeContext& context);
