@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import subprocess
 import sys
+from pathlib import Path
 
 from .build import JOBS, build
 from .environment import PYTHON, ROOT, install_requirements, run
@@ -24,6 +25,23 @@ def _test(args: argparse.Namespace) -> None:
     run(PYTHON, "-m", "pytest", extra={"ONNXQUANT_BINARY": str(folder / "onnxquant")})
 
 
+def _demo(_: argparse.Namespace) -> None:
+    folder = build(["onnxquant"]).relative_to(ROOT)
+    demo, report = Path("models") / "demo", folder / "demo.html"
+    command: list[str | Path] = [folder / "onnxquant", "static", "--calib", demo / "calib"]
+    command += ["--report", report, demo / "model.onnx", folder / "demo.int8.onnx"]
+    print("\n$", *command, flush=True)
+    run(*command)
+    print(f"\nOpen {report} for the evidence.")
+
+
+def _bench(args: argparse.Namespace) -> None:
+    install_requirements(_REQUIREMENTS)
+    install_requirements(ROOT / "tools" / "bench" / "requirements.txt")
+    build(["onnxquant"])
+    run(PYTHON, "-m", f"bench.{args.name}", *args.rest, extra={"PYTHONPATH": str(ROOT / "tools")})
+
+
 def _lint(args: argparse.Namespace) -> None:
     install_requirements(_REQUIREMENTS)
     lint(args.files)
@@ -38,10 +56,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tools/dev", description="Each command sets up first.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, action, summary in (
+        ("demo", _demo, "build, and quantize the demo model"),
         ("build", _build, "build the binary at build/onnxquant"),
         ("test", _test, "build and run every test"),
         ("lint", _lint, "run clang-format, clang-tidy, ruff and mypy"),
         ("format", _format, "reformat the sources"),
+        ("bench", _bench, "measure beside the peers; needs ../shared"),
     ):
         commands.add_parser(name, help=summary).set_defaults(action=action)
     commands.choices["build"].add_argument("targets", nargs="*", help="other CMake targets")
@@ -51,6 +71,8 @@ def _parser() -> argparse.ArgumentParser:
         )
     for name in ("lint", "format"):
         commands.choices[name].add_argument("files", nargs="*", help="default: all")
+    commands.choices["bench"].add_argument("name", choices=["accuracy", "speed"])
+    commands.choices["bench"].add_argument("rest", nargs=argparse.REMAINDER)
     return parser
 
 
