@@ -5,6 +5,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "onnxquant/io/opsets.h"
 #include "onnxquant/support/text.h"
 
 namespace onnxquant {
@@ -43,7 +44,11 @@ OperatorFamily::OperatorFamily(std::initializer_list<Operator> operators) {
 }
 
 const Operator* find_operator(const Node& node) {
-  return find_registered(node.domain, node.op_type);
+  const Operator* op = find_registered(node.domain, node.op_type);
+  // A new version of an operator brings new attributes or inputs, whose defaults keep the old
+  // meaning, or new types and modes, which the kernels refuse.
+  const bool is_newer = op && node.domain.empty() && node.opset() > newest_known_opset();
+  return is_newer && !fits_known_schema(node) ? nullptr : op;
 }
 
 Role role_of(const Node& node) {
