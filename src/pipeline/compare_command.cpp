@@ -1,0 +1,31 @@
+#include "onnxquant/pipeline/commands.h"
+#include "onnxquant/report/comparison.h"
+#include "onnxquant/report/summary.h"
+#include "onnxquant/shape/inference.h"
+#include "prepared_model.h"
+
+namespace onnxquant {
+
+Report compare_command(const CompareRequest& request) {
+  const auto reference = load_prepared_model(request.reference).model;
+  // Not prepared: the file is judged as it is.
+  const auto quantized = load_model(request.quantized);
+  infer_shapes(*quantized);
+  const OpenedSamples samples = open_samples(request.samples, *reference);
+
+  Report report{"compare", request.reference, request.quantized};
+  report.files_used = static_cast<int64_t>(samples.files_used);
+  report.files_skipped = static_cast<int64_t>(samples.files_skipped);
+  report.input_bytes = source_bytes(*reference);
+  report.output_bytes = source_bytes(*quantized);
+  report.nodes = read_outcomes(*quantized);
+  report.comparison =
+      compare_models(*reference, *quantized, *samples.source, ComparisonDepth::kLayers);
+  report.warnings = comparison_warnings(*report.comparison);
+  report.min_sqnr_db = request.min_sqnr_db;
+  report.gate_missed =
+      request.min_sqnr_db && !passes_gate(*report.comparison, *request.min_sqnr_db);
+  return report;
+}
+
+}  // namespace onnxquant
