@@ -1,6 +1,7 @@
 #include "onnxquant/passes/prepare.h"
 
 #include "onnxquant/io/opsets.h"
+#include "onnxquant/passes/split_fused.h"
 #include "onnxquant/shape/inference.h"
 #include "onnxquant/support/error.h"
 #include "rewrites.h"
@@ -84,6 +85,7 @@ void fold_into_layers(Graph& graph, GrowthBudget& budget, PrepareSummary& summar
 
 void optimize(Model& model, bool fold_shapes, PrepareSummary& summary) {
   model.graph().remove_unused();
+  summary.split_fused_nodes = split_fused_operators(model);
   drop_default_attributes(model);
   GrowthBudget budget(model);
   Simplifier(model, fold_shapes, budget, summary).simplify(model.graph());
