@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -65,20 +66,32 @@ def install_requirements(file: Path) -> None:
 
 def create_environment(prefix: Path, specs: list[str]) -> None:
     """Installs conda-forge packages with whichever installer the machine has."""
-    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if installer:
+    if installer := _find_installer():
         channel = ["--override-channels", "--channel", "conda-forge"]
         create = [installer, "create", "--yes", "--prefix", str(prefix), *channel, *specs]
         subprocess.run(create, stdout=sys.stderr, check=True)
         return
     with tempfile.TemporaryDirectory() as scratch:
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", scratch, _RATTLER]
-        subprocess.run(pip, check=True)
+        if spec := importlib.util.find_spec("rattler"):
+            location = str(Path(spec.origin or "").parents[1])
+        else:
+            location = scratch
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", scratch, _RATTLER]
+            subprocess.run(pip, check=True)
         subprocess.run(
             [sys.executable, "-c", _RATTLER_SCRIPT, str(prefix), *specs],
-            env={**os.environ, "PYTHONPATH": scratch},
+            env={**os.environ, "PYTHONPATH": location},
             check=True,
         )
+
+
+def installer_requirements() -> list[str]:
+    """What install_toolchain() would otherwise have to get with pip."""
+    return [] if _is_installed(_ENVIRONMENT_FILE) or _find_installer() else [_RATTLER]
+
+
+def _find_installer() -> str | None:
+    return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
 
 
 def _conda_specs() -> list[str]:

@@ -1,0 +1,102 @@
+"""Gathers the binary, its libraries and their licences in a folder that runs from anywhere."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from .environment import PREFIX, ROOT, variables
+
+# These leave no shared library to be found by.
+_COMPILED_IN = ("cli11", "eigen", "indicators", "nlohmann_json", "xxhash")
+_GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d+")
+_OLDEST_GLIBC = 17
+
+_NOTICE = """\
+onnxquant is under the licence in onnxquant/. It comes with the unmodified conda-forge builds of the
+packages below, as shared libraries or compiled in. Each one's licence is in the folder of its name,
+and https://conda-forge.org/packages/ leads to its source.
+
+This software is based in part on the work of the Independent JPEG Group.
+GCC's runtime libraries are under the GNU GPL, version 3 (https://www.gnu.org/licenses/gpl-3.0.txt),
+with the exception in their folders.
+
+"""
+
+
+def make_bundle(binary: Path, folder: Path) -> None:
+    """Fills `folder` with bin/, lib/ and licenses/."""
+    libraries = _needed_libraries(binary)
+    _copy_relocatable(binary, folder / "bin" / "onnxquant")
+    for name, library in libraries.items():
+        _copy_relocatable(library, folder / "lib" / name)
+    _copy_licences(list(libraries.values()), folder / "licenses")
+
+
+def oldest_glibc(folder: Path) -> int:
+    """The minor version of the first glibc 2 that has every symbol that the bundle uses."""
+    files = [*(folder / "bin").iterdir(), *(folder / "lib").iterdir()]
+    needs = _output(_binutil("readelf"), "--version-info", "--wide", *files)
+    return max(_OLDEST_GLIBC, *map(int, re.findall(r"Name: GLIBC_2\.(\d+)", needs)))
+
+
+def _output(*command: str | Path) -> str:
+    return subprocess.check_output(command, env={**variables(), "LC_ALL": "C"}, text=True)
+
+
+def _binutil(name: str) -> Path:
+    return next((PREFIX / "bin").glob(f"*-conda-linux-gnu-{name}"))
+
+
+def _needed_libraries(binary: Path) -> dict[str, Path]:
+    """All that it loads except glibc, by the name that it asks for."""
+    libraries = {}
+    for name, path in re.findall(
+        r"^\s*([^/\s]+) => (.+?)(?: \(0x|$)", _output("ldd", binary), re.M
+    ):
+        if _GLIBC.fullmatch(name):
+            continue
+        libraries[name] = Path(path).resolve()
+        if not libraries[name].is_relative_to(PREFIX.resolve()):
+            sys.exit(f"{binary} takes {name} from outside {PREFIX} ({path}): use tools/dev build")
+    return libraries
+
+
+def _copy_relocatable(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    _output(_binutil("strip"), "--strip-unneeded", "-o", target, source)
+    target.chmod(0o755)
+    # Unlike RUNPATH, RPATH goes before a user's LD_LIBRARY_PATH, which may hold another protobuf.
+    _output("patchelf", "--remove-rpath", target)
+    _output("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", target)
+
+
+def _copy_licences(libraries: list[Path], folder: Path) -> None:
+    (folder / "onnxquant").mkdir(parents=True)
+    shutil.copyfile(ROOT / "LICENSE", folder / "onnxquant" / "LICENSE")
+    shipped = {str(library.relative_to(PREFIX.resolve())) for library in libraries}
+    notice = _NOTICE
+    for file in sorted((PREFIX / "conda-meta").glob("*.json")):
+        record = json.loads(file.read_bytes())
+        if record["name"] not in _COMPILED_IN and shipped.isdisjoint(record["files"]):
+            continue
+        notice += f"{record['name']} {record['version']}: {record['license']}\n"
+        (folder / record["name"]).mkdir()
+        for text in _licence_files(record):
+            shutil.copyfile(text, folder / record["name"] / text.name)
+    (folder / "NOTICE").write_text(notice, encoding="utf-8")
+
+
+def _licence_files(record: dict[str, Any]) -> list[Path]:
+    """Most packages keep these only in the installer's cache."""
+    cached = Path(record["extracted_package_dir"], "info", "licenses")
+    files = [file for file in cached.rglob("*") if file.is_file()]
+    files += [PREFIX / file for file in record["files"] if file.startswith("share/licenses/")]
+    if not files:
+        sys.exit(f"{cached} is gone, and with it a licence: remove {PREFIX} and try again")
+    return files
