@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <array>
+
+#include "calibration_warnings.h"
+#include "onnxquant/calib/calibrate.h"
+#include "onnxquant/calib/statistics_file.h"
+#include "onnxquant/pipeline/commands.h"
+#include "onnxquant/quant/emit.h"
+#include "onnxquant/quant/selection.h"
+#include "onnxquant/quant/tuning.h"
+#include "onnxquant/report/comparison.h"
+#include "onnxquant/report/summary.h"
+#include "onnxquant/support/error.h"
+#include "outcome.h"
+#include "prepared_model.h"
+
+namespace onnxquant {
+namespace {
+
+using Samples = std::shared_ptr<const SampleSource>;
+
+constexpr size_t kMostVerified = 8;
+/// In the order of their enumerations.
+constexpr std::array kMethodNames{"auto", "minmax", "entropy", "percentile", "mse"};
+constexpr std::array kEffortNames{"fast", "default", "best"};
+
+struct SampleSplit {
+  /// For calibration and tuning. Null without samples.
+  Samples fitted;
+  /// Null unless there are enough to spare.
+  Samples held_out;
+};
+
+void check_request(const QuantizeRequest& request) {
+  const bool has_samples = !request.samples.path.empty();
+  require<UsageError>(has_samples || !request.statistics.empty(),
+                      "static needs samples (--calib) or their statistics (--stats)");
+  if (request.quant.keep_sqnr_db) {
+    require<UsageError>(has_samples, "--keep-sqnr measures on samples: add --calib");
+    require<UsageError>(request.quant.effort != Effort::kFast,
+                        "--keep-sqnr needs more passes over the samples than --effort fast makes");
+  }
+  target_for(request.quant);
+}
+
+SampleSplit split_samples(const Samples& all, const QuantizeRequest& request) {
+  constexpr size_t kFewestToSplit = 32;
+  // Stored statistics may have seen every sample.
+  const bool may_split = request.quant.effort != Effort::kFast && request.statistics.empty();
+  if (!all || !may_split || all->size() < kFewestToSplit) return {all, nullptr};
+
+  const std::vector<size_t> spared =
+      spread_indices(all->size(), std::min(all->size() / 8, kMostVerified));
+  std::vector<size_t> kept;
+  for (size_t index = 0; index < all->size(); ++index) {
+    if (!std::ranges::binary_search(spared, index)) kept.push_back(index);
+  }
+  return {select_samples(all, kept), select_samples(all, spared)};
+}
+
+/// Null if there is nothing to verify on, or no call for it.
+Samples samples_to_verify(const SampleSplit& split, const QuantizeRequest& request, double work) {
+  constexpr double kMostWork = 1e11;
+  const bool is_wanted =
+      request.quant.effort != Effort::kFast || request.min_sqnr_db || request.rank_layers;
+  if (!is_wanted || !split.fitted) return nullptr;
+  if (split.held_out) return split.held_out;
+  const auto count = static_cast<size_t>(std::clamp<double>(kMostWork / work, 1, kMostVerified));
+  return select_samples(split.fitted, spread_indices(split.fitted->size(), count));
+}
+
+void append(std::vector<std::string>& lines, const std::vector<std::string>& more) {
+  lines.insert(lines.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+Report static_command(const QuantizeRequest& request) {
+  check_request(request);
+  const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
+  Report report = start_report("static", request, *model);
+  report.method = kMethodNames[static_cast<size_t>(request.quant.ranges.method)];
+  report.effort = kEffortNames[static_cast<size_t>(request.quant.effort)];
+  // A pattern that selects nothing is better refused before calibration than after.
+  const NodeSettings checked(*model, request.quant);
+
+  const OpenedSamples opened =
+      request.samples.path.empty() ? OpenedSamples{} : open_samples(request.samples, *model);
+  const SampleSplit samples = split_samples(opened.source, request);
+  const Statistics statistics = request.statistics.empty()
+                                    ? calibrate(*model, *samples.fitted)
+                                    : load_statistics_for(*model, request.statistics);
+  report.files_used = static_cast<int64_t>(opened.files_used);
+  report.files_skipped = static_cast<int64_t>(opened.files_skipped);
+  report.calibration_samples = statistics.samples;
+
+  Tuned tuned = tune(*model, statistics, samples.fitted.get(), request.quant);
+  report.techniques = tuned.techniques;
+  report.warnings = calibration_warnings(*tuned.model, statistics, tuned.plan);
+  append(report.warnings, tuned.warnings);
+  describe_plan(report, *tuned.model, tuned.plan);
+  emit(*tuned.model, tuned.plan);
+  tuned.plan = {};
+
+  if (const Samples trial =
+          samples_to_verify(samples, request, work_per_sample(*model, statistics))) {
+    const auto depth = request.rank_layers ? ComparisonDepth::kLayers : ComparisonDepth::kOutputs;
+    report.comparison = compare_models(*model, *tuned.model, *trial, depth);
+    report.comparison->held_out = samples.held_out != nullptr;
+    append(report.warnings, comparison_warnings(*report.comparison));
+  }
+  report.gate_missed =
+      request.min_sqnr_db &&
+      !(report.comparison && passes_gate(*report.comparison, *request.min_sqnr_db));
+
+  if (!report.gate_missed) {
+    report.output_bytes = save_model(*tuned.model, request.output, request.save);
+  }
+  return report;
+}
+
+}  // namespace onnxquant

@@ -1,0 +1,141 @@
+#include "grids.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "onnxquant/quant/selection.h"
+#include "onnxquant/support/parallel.h"
+#include "rounding.h"
+
+namespace onnxquant {
+namespace {
+
+constexpr double kClippingWeight = 4;
+
+/// What the user asked of a grid, through the layers that read it.
+struct Request {
+  std::optional<Method> method;
+  std::optional<Range> range;
+};
+
+std::vector<Request> requests_of(const Model& model, const QuantOptions& options,
+                                 const Plan& plan) {
+  const NodeSettings settings(model, options);
+  std::vector<Request> requests(plan.grids.size());
+  for (const Pair& pair : plan.pairs) {
+    Request& request = requests[pair.grid];
+    for (const Reader& reader : pair.readers) {
+      const NodeOverride& wanted = settings.of(model.node(reader.node));
+      if (wanted.method) request.method = wanted.method;
+      if (wanted.input_range) {
+        request.range = span_of(*wanted.input_range, request.range.value_or(Range{}));
+      }
+    }
+  }
+  return requests;
+}
+
+Range range_of(const Grid& grid, const Model& model, const Statistics& statistics,
+               const RangeOptions& options, const RescaledRanges& rescaled) {
+  Range range;
+  TensorStatistics merged;
+  for (const ValueId source : grid.sources) {
+    if (const auto found = rescaled.find(source); found != rescaled.end()) {
+      range = span_of(range, found->second);
+    } else {
+      merged.merge(*statistics.find(model.value(source).name()));
+    }
+  }
+  const Levels levels = levels_of(grid);
+  return span_of(range, options.method == Method::kAuto ? auto_range(merged, levels).range
+                                                        : choose_range(merged, options, levels));
+}
+
+/// The largest scale at which `steps` of it, multiplied in float32, stay within a bound.
+float scale_within(float bound, int steps) {
+  if (steps == 0 || bound <= 0 || std::isinf(bound)) return HUGE_VALF;
+  float scale = bound / steps;
+  while (scale * steps > bound) scale = std::nextafter(scale, 0.0F);
+  return scale;
+}
+
+}  // namespace
+
+compute::Grid arithmetic_of(const Grid& grid) {
+  const int count = 1 << bit_width(grid.type);
+  const bool is_signed = grid.type == DataType::kInt8 || grid.type == DataType::kInt16;
+  const int low = is_signed ? -count / 2 : 0;
+  return {grid.scale, grid.zero_point, low, low + count - 1};
+}
+
+Levels levels_of(const Grid& grid) {
+  const compute::Grid integers = arithmetic_of(grid);
+  const bool centred = grid.symmetric && integers.low < 0;
+  return {.symmetric = centred, .levels = integers.high - integers.low + (centred ? 0 : 1)};
+}
+
+AutoRange auto_range(const TensorStatistics& statistics, const Levels& levels) {
+  constexpr float kShrink = 0.96F;
+  const std::vector<Bin> bins = statistics.bins();
+  const auto judge = [&](Range range) {
+    const RangeError error = expected_error(bins, range, levels);
+    return error.rounding + kClippingWeight * error.clipping;
+  };
+  Range best = choose_range(statistics, {.method = Method::kMinMax}, levels);
+  const double unclipped = judge(best);
+  double least = unclipped;
+  // Clipping only grows as an end moves in, and rounding only shrinks, so there is one valley.
+  for (bool moved = true; moved;) {
+    moved = false;
+    for (const bool upper : {true, false}) {
+      Range range = best;
+      if (upper || levels.symmetric) range.max *= kShrink;
+      if (!upper || levels.symmetric) range.min *= kShrink;
+      if (const double error = judge(range); error < least) {
+        best = range;
+        least = error;
+        moved = true;
+      }
+    }
+  }
+  return {best, unclipped > 0 ? least / unclipped : 1};
+}
+
+void set_range(Grid& grid, Range range, DataType scale_type) {
+  const compute::Grid integers = arithmetic_of(grid);
+  double low = std::min(range.min, 0.0F);
+  double high = std::max(range.max, 0.0F);
+  if (low == high) high = 1;
+  if (grid.limits) {
+    low = std::max<double>(low, grid.limits->min);
+    high = std::min<double>(high, grid.limits->max);
+  }
+
+  double scale = std::max(-low, high) / integers.high;
+  grid.zero_point = 0;
+  if (!grid.symmetric && high > low) {
+    scale = (high - low) / (integers.high - integers.low);
+    grid.zero_point = integers.low + static_cast<int>(std::lround(-low / scale));
+  }
+  grid.scale = scale_at_least(static_cast<float>(scale), scale_type);
+  if (!grid.limits) return;
+  const float most = std::min(scale_within(grid.limits->max, integers.high - grid.zero_point),
+                              scale_within(-grid.limits->min, grid.zero_point - integers.low));
+  if (grid.scale > most) grid.scale = scale_at_most(most, scale_type);
+}
+
+void choose_grids(const Model& model, const Statistics& statistics, const QuantOptions& options,
+                  const RescaledRanges& rescaled, Plan& plan) {
+  const std::vector<Request> requests = requests_of(model, options, plan);
+  parallel_for_each(std::ssize(plan.grids), [&](int64_t index) {
+    Grid& grid = plan.grids[index];
+    const Request& request = requests[index];
+    RangeOptions ranges = options.ranges;
+    ranges.method = request.method.value_or(ranges.method);
+    set_range(grid,
+              request.range ? *request.range : range_of(grid, model, statistics, ranges, rescaled),
+              scale_type(plan, model.value(grid.sources[0])));
+  });
+}
+
+}  // namespace onnxquant
