@@ -57,7 +57,7 @@ def score(tool: str, folder: Path, reuse: bool) -> Scores:
 
 
 def cell(scores: Scores) -> str:
-    return f"{scores['agreement']:.1f} ({scores['speedup']:.2f}x)" if scores else "fails"
+    return f"{100 * scores['agreement']:.1f} ({scores['speedup']:.2f}x)" if scores else "fails"
 
 
 def main() -> None:
