@@ -45,6 +45,8 @@ struct QuantOptions {
   std::vector<std::string> include;
   std::vector<std::string> exclude;
   std::vector<NodeOverride> overrides;
+  /// Whether a pattern may select nothing. unmatched_patterns() then lists those that do.
+  bool allow_unmatched = false;
 };
 
 }  // namespace onnxquant

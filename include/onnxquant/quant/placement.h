@@ -10,7 +10,7 @@
 
 namespace onnxquant {
 
-class Statistics;
+struct Statistics;
 
 /// What tuning has learnt about accuracy. A harm is the share of the float model's running time
 /// that is worth paying to avoid it: 0.01 keeps something float if that costs under 1%.
@@ -27,8 +27,5 @@ struct Sensitivity {
 /// call again.
 Plan place(const Model& model, const Statistics& statistics, const Target& target,
            const QuantOptions& options, const Sensitivity& sensitivity = {});
-
-/// The same without data: layers in kDynamic and kWeightsOnly mode, and no pairs.
-Plan place_dynamic(const Model& model, const Target& target, const QuantOptions& options);
 
 }  // namespace onnxquant

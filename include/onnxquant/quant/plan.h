@@ -1,6 +1,7 @@
 // Internal header: not installed, and free to change.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string_view>
@@ -24,6 +25,9 @@ struct Grid {
   /// The bounds of a Relu or Clip that the runtime drops only if both ends of the grid, computed in
   /// float32, lie within them. The upper one may be infinite.
   std::optional<Range> limits;
+  /// Its readers make the same of every value below this, as a hard swish does below -3, so the
+  /// range need not reach lower.
+  std::optional<float> floor;
 
   // Numbers.
   float scale = 0;
@@ -90,17 +94,32 @@ struct LayerPlan {
   std::vector<float> bias;
 };
 
+/// The two weight inputs of an LSTM, GRU or RNN.
+struct RecurrentPlan {
+  NodeId node = 0;
+  /// kDynamic, which only an LSTM has, or kWeightsOnly.
+  LayerMode mode = LayerMode::kWeightsOnly;
+
+  // Numbers, for W and then R.
+  /// Symmetric int8: [directions, inputs, gates x hidden size].
+  std::array<Tensor, 2> weights;
+  /// [directions, gates x hidden size].
+  std::array<Tensor, 2> scales;
+};
+
 enum class FloatReason {
   kExcluded,
   kNotIncluded,
   kSensitive,
   kSlower,
+  kWeightsOnly,
   kAlwaysEmpty,
   kNeverReached,
   kUnavailable,
   kNotFinite,
   kMixedRanges,
   kCoordinates,
+  kAfterLastLayer,
   kNoIntegerForm,
   kNoWeights,
   kOddWeights,
@@ -123,10 +142,13 @@ struct Plan {
   std::vector<Pair> pairs;
   /// In the model's order.
   std::vector<LayerPlan> layers;
+  std::vector<RecurrentPlan> recurrent_layers;
   /// The other nodes that run as integer or are fused into one that does.
   std::vector<NodeId> integer_nodes;
   /// Every other node that computes floats.
   std::map<NodeId, FloatReason> float_nodes;
+  /// Those of them that float16 cannot hold: coordinates, and values beyond its range.
+  std::vector<NodeId> full_precision_nodes;
   /// From the target's cost model. Empty if there are no sizes to go by.
   std::optional<double> predicted_speedup;
 };

@@ -1,6 +1,7 @@
 // Internal header: not installed, and free to change.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,13 +10,17 @@
 
 namespace onnxquant {
 
-/// The nodes that a name, a glob, op:Type or a module path selects, at any depth.
+/// The nodes that a name, a glob, op:Type or a module path selects, at any depth. A node's
+/// exact name selects only the nodes of that name.
 std::vector<const Node*> select_nodes(const Model& model, std::string_view pattern);
+
+/// The options' patterns that select nothing.
+std::vector<std::string> unmatched_patterns(const Model& model, const QuantOptions& options);
 
 /// What the options say about each node.
 class NodeSettings {
  public:
-  /// Throws Error if a pattern selects nothing.
+  /// Throws Error if a pattern selects nothing, unless the options allow that.
   NodeSettings(const Model& model, const QuantOptions& options);
 
   /// All overrides that select the node, merged.

@@ -20,7 +20,12 @@ enum class Pairing {
   kPerTap,
 };
 
-struct CostTable;
+struct KernelCost;
+/// What each kernel takes on one kind of CPU.
+struct CostTable {
+  const KernelCost* rows;
+  size_t size;
+};
 
 /// What one runtime makes of a QDQ model.
 struct Target {
@@ -43,7 +48,10 @@ struct Target {
   bool fuses_residual_add = false;
   /// Whether it runs DynamicQuantizeLinear and the integer operators that follow it.
   bool runs_dynamic = false;
-  const CostTable* costs = nullptr;
+  /// Whether it computes in 16-bit floats. If not, a half-precision model is widened.
+  bool computes_in_half = false;
+  /// One for each kind of CPU. Without any, every layer is taken to gain.
+  std::vector<CostTable> costs;
 
   bool runs_as_integer(std::string_view op_type) const;
 };

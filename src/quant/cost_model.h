@@ -1,0 +1,79 @@
+// How long a target's kernels take, in nanoseconds on one thread, by a linear fit to measurements.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "units.h"
+
+namespace onnxquant {
+
+enum class Kernel {
+  kPointwise,
+  kDense,
+  kFewInputs,
+  kDepthwise,
+  kOddDepthwise,
+  /// A convolution that copies its windows out and multiplies matrices, group by group.
+  kUnfolded,
+  kMatrix,
+  kAdd,
+  kMul,
+  kLookup,
+  kMaxPool,
+  kAveragePool,
+  kGlobalPool,
+  kConcat,
+  kResize,
+  /// As integer, QuantizeLinear; as float, DequantizeLinear.
+  kConvert,
+  /// A change of layout.
+  kReorder,
+};
+
+/// Amounts of work, or the time for one of each.
+struct Work {
+  double calls = 1;
+  double products = 0;
+  double inputs = 0;
+  double outputs = 0;
+  double weights = 0;
+  double windows = 0;
+};
+
+struct KernelCost {
+  Kernel kernel;
+  bool integer;
+  Work rates;
+};
+
+/// The order in which a kernel needs its tensors' axes. Float and integer convolutions each have
+/// their own, so every border between kinds costs a pass.
+enum class Layout { kAny, kPlain, kConvolution };
+
+/// The mean over some of a target's CPUs, for one sample.
+class CostModel {
+ public:
+  CostModel(std::span<const CostTable> tables, const Observations& seen);
+
+  double float_time(const Unit& unit) const;
+  /// In its fastest form.
+  double integer_time(const Unit& unit) const;
+  Rewrite fastest_form(const Layer& layer) const;
+  /// Of a kernel that passes once over a value.
+  double pass_time(Kernel kernel, bool integer, const Value& value) const;
+
+  static Layout layout(const Unit& unit);
+  /// Whether, as float, it is a convolution that works on blocks of channels.
+  static bool is_blocked(const Unit& unit);
+
+ private:
+  double time(Kernel kernel, bool integer, const Work& work) const;
+  double layer_time(const Layer& layer, bool integer, Rewrite rewrite) const;
+  double operator_time(const Unit& unit, bool integer) const;
+
+  const Observations& seen_;
+  std::array<std::array<Work, 2>, static_cast<size_t>(Kernel::kReorder) + 1> rates_;
+};
+
+}  // namespace onnxquant

@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <map>
+
+#include "emit_stages.h"
+#include "graph_queries.h"
+#include "onnxquant/support/text.h"
+#include "writer.h"
+
+namespace onnxquant {
+namespace {
+
+struct Parameters {
+  Value* scale = nullptr;
+  Value* zero_point = nullptr;
+};
+
+Tensor times(const Tensor& constant, const std::vector<float>& multiplier) {
+  std::vector<float> values = constant.to_floats();
+  for (size_t i = 0; i < values.size(); ++i) values[i] *= multiplier[i];
+  return Tensor::of(constant.shape(), values);
+}
+
+/// Multiplies a normalization's own gain and shift, which costs nothing when the model runs.
+bool fold_multiplier(Value& value, const std::vector<float>& multiplier) {
+  std::vector<Use> operands;
+  const auto take = [&](Node& node, int index) {
+    const Tensor* operand = node.constant_input(index);
+    operands.push_back({&node, index});
+    return operand && operand->size() == std::ssize(multiplier) && operand->rank() > 0 &&
+           operand->dim(-1) == operand->size();
+  };
+  const auto take_either = [&](Node& node) { return take(node, node.constant_input(0) ? 0 : 1); };
+  Value* gained = &value;
+  if (is_made_by(gained, "Add")) {
+    if (!take_either(*gained->producer())) return false;
+    gained = gained->producer()->input(1 - operands.back().index);
+    if (!gained->only_user()) return false;
+  }
+  if (is_made_by(gained, "LayerNormalization") || is_made_by(gained, "RMSNormalization")) {
+    Node& norm = *gained->producer();
+    if (norm.output() != gained || !take(norm, 1) || (norm.input(2) && !take(norm, 2)))
+      return false;
+  } else if (!is_made_by(gained, "Mul") || !take_either(*gained->producer())) {
+    return false;
+  }
+  for (const auto& [node, index] : operands) {
+    const Value& old = *node->input(index);
+    node->set_input(index, &node->graph().add_constant(cat(old.name(), "_smoothed"),
+                                                       times(*old.constant(), multiplier)));
+  }
+  if (gained != &value) gained->rename(cat(gained->name(), "_smoothed"));
+  value.rename(cat(value.name(), "_smoothed"));
+  return true;
+}
+
+class PairWriter {
+ public:
+  PairWriter(Model& model, const Plan& plan)
+      : model_(model), plan_(plan), parameters_(plan.grids.size()) {}
+
+  void write(const Pair& pair) {
+    Value* source = &model_.value(pair.value);
+    const std::string name = source->name();
+    std::vector<Use> uses = source->uses();
+    if (!pair.at_source) {
+      uses.clear();
+      for (const Reader reader : pair.readers)
+        uses.push_back({&model_.node(reader.node), reader.input});
+      if (uses.empty()) return;
+      source = uses[0].node->input(uses[0].index);
+    }
+    const Writer writer = place_for(pair, *source, uses);
+    const bool is_all_uses = uses.size() == source->uses().size();
+    if (!pair.multiplier.empty() && !(is_all_uses && fold_multiplier(*source, pair.multiplier))) {
+      Value& factors = writer.constant(cat(name, "_multiplier"), Tensor::vector(pair.multiplier));
+      source = &writer.add("Mul", {source, &factors}, cat(name, "_smoothed"), DataType::kFloat);
+    }
+    const Parameters grid = parameters_of(pair.grid, name);
+    const bool is_gate = pair.at_source && is_made_by(source, "HardSigmoid");
+    Value* scale = is_gate ? &rewrite_gate(*source->producer(), pair.grid) : grid.scale;
+    Value& stored = writer.add("QuantizeLinear", {source, scale, grid.zero_point}, cat(name, "_q"),
+                               plan_.grids[pair.grid].type);
+    // A DequantizeLinear fuses only with nodes of its own graph.
+    std::map<const Graph*, Value*> restored;
+    for (const auto& [node, index] : uses) {
+      if (node->is("Shape") || node->is("Size")) {
+        node->set_input(index, &stored);
+        continue;
+      }
+      Value*& local = restored[&node->graph()];
+      if (!local) {
+        const Writer there =
+            &node->graph() == &stored.graph() ? writer : Writer::at_start(node->graph());
+        local = &there.add("DequantizeLinear", {&stored, grid.scale, grid.zero_point},
+                           cat(name, "_dq"), DataType::kFloat);
+      }
+      node->set_input(index, local);
+    }
+  }
+
+ private:
+  /// What only one branch needs is quantized in that branch; what a loop needs, once before it.
+  static Writer place_for(const Pair& pair, const Value& source, const std::vector<Use>& uses) {
+    if (pair.at_source) return Writer::after(source);
+    Graph& graph = uses[0].node->graph();
+    const bool is_one_branch =
+        &graph != &source.graph() && graph.parent() && graph.parent()->is("If") &&
+        std::ranges::all_of(uses, [&](const Use& use) { return &use.node->graph() == &graph; });
+    return is_one_branch ? Writer::at_start(graph) : Writer::after(source);
+  }
+
+  Parameters parameters_of(int index, const std::string& name) {
+    Parameters& made = parameters_[index];
+    if (made.scale) return made;
+    const Grid& grid = plan_.grids[index];
+    made.scale = &model_.graph().add_constant(cat(name, "_scale"), Tensor::scalar(grid.scale));
+    made.zero_point = &model_.graph().add_constant(cat(name, "_zero_point"),
+                                                   filled_bytes(grid.type, {}, grid.zero_point));
+    return made;
+  }
+
+  /// HardSigmoid is alpha * (x + beta / alpha), clamped. So it becomes an integer Add, whose result
+  /// the grid clamps, and which is quantized with the scale that this returns: the grid's over
+  /// alpha.
+  Value& rewrite_gate(Node& gate, int grid_index) {
+    const Grid& grid = plan_.grids[grid_index];
+    const float alpha = gate.attributes.get_float("alpha", 0.2F);
+    const float beta = gate.attributes.get_float("beta", 0.5F);
+    const Writer writer = Writer::before(gate);
+    const std::string name = gate.output()->name();
+    constexpr int kSteps = 100;
+    Value& shift = writer.add(
+        "DequantizeLinear",
+        {&writer.constant(cat(name, "_shift_q"), filled_bytes(grid.type, {}, kSteps)),
+         &writer.constant(cat(name, "_shift_scale"), Tensor::scalar(beta / alpha / kSteps)),
+         &writer.constant(cat(name, "_shift_zero_point"), filled_bytes(grid.type, {}, 0))},
+        cat(name, "_shift"), DataType::kFloat);
+    gate.op_type = "Add";
+    gate.attributes = {};
+    gate.set_input(1, &shift);
+    gate.output()->rename(cat(name, "_shifted"));
+    return writer.constant(cat(name, "_shifted_scale"), Tensor::scalar(grid.scale / alpha));
+  }
+
+  Model& model_;
+  const Plan& plan_;
+  std::vector<Parameters> parameters_;
+};
+
+}  // namespace
+
+void emit_pairs(Model& model, const Plan& plan) {
+  PairWriter writer(model, plan);
+  for (const Pair& pair : plan.pairs) writer.write(pair);
+}
+
+}  // namespace onnxquant

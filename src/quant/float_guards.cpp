@@ -1,0 +1,59 @@
+// ONNX Runtime quantizes some float nodes by itself when they read a DequantizeLinear and feed a
+// QuantizeLinear, with coarse scales or slow kernels. It removes an Identity, a Cast or a Mul by 1
+// that would hide the pattern, but not a Sum of one input.
+#include <algorithm>
+#include <array>
+
+#include "emit_stages.h"
+#include "graph_queries.h"
+#include "onnxquant/ops/operator.h"
+#include "onnxquant/support/text.h"
+#include "writer.h"
+
+namespace onnxquant {
+namespace {
+
+constexpr std::array kCaptured{"Conv",        "ConvTranspose", "Gemm",  "MatMul",
+                               "AveragePool", "Softmax",       "Resize"};
+/// How far the runtime is taken to carry a pair through nodes that only move values.
+constexpr int kLongestReach = 16;
+
+bool follows_pair(const Value* value) {
+  for (int step = 0; step < kLongestReach && value && value->producer(); ++step) {
+    if (value->producer()->is("DequantizeLinear")) return true;
+    if (role_of(*value->producer()) != Role::kMovesValues) break;
+    value = value->producer()->input(0);
+  }
+  return false;
+}
+
+bool precedes_pair(const Value* value) {
+  for (int step = 0; step < kLongestReach && value && !value->uses().empty(); ++step) {
+    const auto quantizes = [](const Use& use) { return use.node->is("QuantizeLinear"); };
+    if (std::ranges::all_of(value->uses(), quantizes)) return true;
+    const Node* user = value->only_user();
+    if (!user) break;
+    const bool adds_to_product = user->is("Add") && is_made_by(value, "MatMul");
+    const Role role = role_of(*user);
+    if (!adds_to_product && role != Role::kMovesValues && role != Role::kClamps) break;
+    value = user->output();
+  }
+  return false;
+}
+
+}  // namespace
+
+void guard_float_nodes(Model& model, const Plan& plan) {
+  for (const auto& [id, reason] : plan.float_nodes) {
+    Node& node = model.node(id);
+    const bool is_captured =
+        std::ranges::any_of(kCaptured, [&](const char* type) { return node.is(type); });
+    if (!is_captured || reason == FloatReason::kNoWeights) continue;
+    if (!follows_pair(node.input(0)) || !precedes_pair(node.output())) continue;
+    node.set_input(
+        0, &Writer::before(node).add("Sum", {node.input(0)}, cat(node.input(0)->name(), "_float"),
+                                     DataType::kFloat));
+  }
+}
+
+}  // namespace onnxquant

@@ -1,0 +1,125 @@
+#include "onnxquant/quant/layer.h"
+
+#include <algorithm>
+
+namespace onnxquant {
+namespace {
+
+bool is_float_constant(const Value* value) {
+  const Tensor* tensor = value ? value->constant() : nullptr;
+  return tensor && tensor->size() > 0 &&
+         (tensor->type() == DataType::kFloat || is_half(tensor->type()));
+}
+
+/// Whether it holds one number, or one for each index of its last axis.
+bool is_row_bias(const Value* value, int64_t channels) {
+  if (!is_float_constant(value)) return false;
+  const Tensor& bias = *value->constant();
+  return bias.size() == 1 || (bias.size() == channels && bias.dim(-1) == channels);
+}
+
+Layer layer_of(Node& node, Layer::Kind kind) {
+  return {.kind = kind,
+          .node = &node,
+          .input = node.input(0),
+          .weight = node.input(1),
+          .output = node.output()};
+}
+
+std::optional<Layer> as_convolution(Node& node) {
+  const bool transposed = node.is("ConvTranspose");
+  const Tensor& weight = *node.constant_input(1);
+  Layer layer = layer_of(node, transposed ? Layer::Kind::kConvTranspose : Layer::Kind::kConv);
+  layer.groups = node.attributes.get_int("group", 1);
+  if (weight.rank() < 3 || layer.groups < 1 || weight.dim(0) % layer.groups != 0) return {};
+  layer.input_axis = layer.output_axis = 1;
+  layer.input_channels = weight.dim(1) * layer.groups;
+  layer.output_channels = weight.dim(0);
+  layer.taps = weight.size() / weight.dim(0) / weight.dim(1);
+  if (transposed) {
+    std::swap(layer.weight_axis, layer.weight_input_axis);
+    std::swap(layer.input_channels, layer.output_channels);
+  }
+  if (is_float_constant(node.input(2)) && node.constant_input(2)->size() == layer.output_channels) {
+    layer.bias = node.input(2);
+  }
+  return layer;
+}
+
+void find_bias_add(Layer& layer) {
+  Node* add = layer.output->only_user();
+  if (!add || !add->is("Add") || &add->graph() != &layer.node->graph() || !add->output()) return;
+  Value* other = add->input(add->input(0) == layer.output ? 1 : 0);
+  if (!is_row_bias(other, layer.output_channels)) return;
+  // A bias with more axes than the product would change the result's shape.
+  const auto& shape = layer.output->type.shape;
+  if (other->constant()->rank() > (shape ? std::ssize(*shape) : 1)) return;
+  layer.bias = other;
+  layer.bias_add = add;
+  layer.output = add->output();
+}
+
+std::optional<Layer> as_matrix(Node& node) {
+  const Tensor& weight = *node.constant_input(1);
+  const bool is_gemm = node.is("Gemm");
+  if (weight.rank() < 2 || (is_gemm && weight.rank() > 2)) return {};
+  Layer layer = layer_of(node, Layer::Kind::kMatrix);
+  layer.weight_axis = weight.rank() - 1;
+  layer.weight_input_axis = weight.rank() - 2;
+  if (node.attributes.get_int("transB", 0)) std::swap(layer.weight_axis, layer.weight_input_axis);
+  if (node.attributes.get_int("transA", 0)) layer.input_axis = 0;
+  layer.input_channels = weight.dim(layer.weight_input_axis);
+  layer.output_channels = weight.dim(layer.weight_axis);
+  if (!is_gemm) {
+    find_bias_add(layer);
+  } else if (is_row_bias(node.input(2), layer.output_channels)) {
+    layer.bias = node.input(2);
+  }
+  return layer;
+}
+
+std::optional<Layer> as_table(Node& node) {
+  if (!is_float_constant(node.input(0))) return {};
+  const Tensor& table = *node.constant_input(0);
+  const int64_t axis = node.attributes.get_int("axis", 0);
+  if (table.rank() != 2 || (axis != 0 && axis != -2)) return {};
+  Layer layer = layer_of(node, Layer::Kind::kTable);
+  std::swap(layer.input, layer.weight);
+  layer.input_channels = table.dim(0);
+  layer.output_channels = table.dim(1);
+  return layer;
+}
+
+}  // namespace
+
+bool Layer::is_depthwise() const {
+  return groups > 1 && groups == input_channels && groups == output_channels;
+}
+
+Tensor Layer::float_weights() const {
+  Tensor weights = weight->constant()->cast(DataType::kFloat);
+  const float alpha = node->attributes.get_float("alpha", 1);
+  if (alpha == 1) return weights;
+  weights = weights.clone();
+  for (float& value : weights.mutable_values<float>()) value *= alpha;
+  return weights;
+}
+
+std::vector<float> Layer::float_bias() const {
+  std::vector<float> values = bias ? bias->constant()->to_floats() : std::vector<float>{0};
+  const float beta = node->attributes.get_float("beta", 1);
+  for (float& value : values) value *= beta;
+  values.resize(output_channels, float{values[0]});
+  return values;
+}
+
+std::optional<Layer> as_layer(Node& node) {
+  if (!node.input(0) || !node.input(1) || !node.output()) return {};
+  if (node.is("Gather")) return as_table(node);
+  if (!is_float_constant(node.input(1))) return {};
+  if (node.is("Conv") || node.is("ConvTranspose")) return as_convolution(node);
+  if (node.is("MatMul") || node.is("Gemm")) return as_matrix(node);
+  return {};
+}
+
+}  // namespace onnxquant

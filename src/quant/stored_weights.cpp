@@ -1,0 +1,76 @@
+#include "stored_weights.h"
+
+#include <algorithm>
+
+#include "onnxquant/support/text.h"
+#include "writer.h"
+
+namespace onnxquant {
+namespace {
+
+constexpr int kUnsignedZero = 128;
+
+}  // namespace
+
+Value& StoredWeights::keep(const Value& original, std::string_view suffix, Tensor tensor) {
+  constexpr size_t kMostCompared = 16;
+  std::vector<Value*>& made = made_from_[original.id()];
+  for (Value* earlier : made) {
+    if (identical(*earlier->constant(), tensor)) return *earlier;
+  }
+  Value& value = original.graph().add_constant(cat(original.name(), suffix), std::move(tensor));
+  if (made.size() < kMostCompared) made.push_back(&value);
+  return value;
+}
+
+Value& StoredWeights::weights(const Value& original, const Tensor& symmetric, DataType type) {
+  if (type == DataType::kInt8) return keep(original, "_q", symmetric);
+  Tensor shifted = Tensor::uninitialized(DataType::kUint8, symmetric.shape());
+  std::ranges::transform(symmetric.values<int8_t>(), shifted.mutable_data<uint8_t>(),
+                         [](int8_t value) { return static_cast<uint8_t>(value + kUnsignedZero); });
+  return keep(original, "_q", std::move(shifted));
+}
+
+Value& StoredWeights::zero_points(const Shape& shape, DataType type) {
+  Value*& value = zero_points_[{shape, type}];
+  if (!value) {
+    const int zero = type == DataType::kInt8 ? 0 : kUnsignedZero;
+    value = &model_.graph().add_constant("weight_zero_point", filled_bytes(type, shape, zero));
+  }
+  return *value;
+}
+
+Value& StoredWeights::restored(const Value& original, const Tensor& symmetric, Tensor scales) {
+  Value& integers = keep(original, "_q", symmetric);
+  Value& factors = keep(original, "_scale", std::move(scales));
+  Value*& value = restored_[{integers.id(), factors.id()}];
+  if (!value) {
+    const Writer writer = Writer::at_start(original.graph());
+    value = &writer.add("Mul", {&writer.cast(integers, DataType::kFloat), &factors},
+                        cat(original.name(), "_dq"), DataType::kFloat);
+  }
+  return *value;
+}
+
+Tensor transposed_bytes(const Tensor& tensor) {
+  constexpr int64_t kBlock = 64;
+  const int64_t rows = tensor.dim(-2);
+  const int64_t columns = tensor.dim(-1);
+  Shape shape = tensor.shape();
+  std::swap(shape[shape.size() - 1], shape[shape.size() - 2]);
+  Tensor result = Tensor::uninitialized(tensor.type(), shape);
+  for (int64_t start = 0; start < tensor.size(); start += rows * columns) {
+    const char* from = tensor.bytes().data() + start;
+    char* to = result.mutable_bytes() + start;
+    for (int64_t first = 0; first < rows; first += kBlock) {
+      for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t row = first; row < std::min(first + kBlock, rows); ++row) {
+          to[column * rows + row] = from[row * columns + column];
+        }
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace onnxquant

@@ -1,0 +1,198 @@
+#include "units.h"
+
+#include <algorithm>
+
+#include "graph_queries.h"
+
+namespace onnxquant {
+namespace {
+
+/// The ratio of magnitudes past which one scale leaves the smaller values under 4 bits.
+constexpr float kMixedRatio = 16;
+/// The same for a sum, where the smaller term may be small by right: past this it is a mask.
+constexpr float kMaskRatio = 1000;
+
+bool reads_coordinates(const Use& use) {
+  const Node& node = *use.node;
+  const bool samples =
+      node.is("RoiAlign") || node.is("MaxRoiPool") || node.is("GridSample") || node.is("Resize");
+  return role_of(node) == Role::kSelects || (samples && use.index > 0);
+}
+
+/// Where each node's floats go, not counting what lies beyond a layer.
+struct Destinations {
+  std::vector<bool> feeds_layer;
+  std::vector<bool> feeds_coordinates;
+};
+
+Destinations find_destinations(const Model& model, const std::vector<Node*>& nodes) {
+  Destinations to{std::vector<bool>(model.node_id_limit()),
+                  std::vector<bool>(model.node_id_limit())};
+  const auto follow = [&](const Node& node, const Use& use) {
+    const Node& user = *use.node;
+    // What enters or leaves a subgraph is not followed.
+    const bool crosses =
+        user.is_sink() ? user.graph().parent() != nullptr : !user.subgraphs().empty();
+    if (reads_coordinates(use)) {
+      to.feeds_coordinates[node.id()] = true;
+    } else if (role_of(user) == Role::kWeighted || crosses) {
+      to.feeds_layer[node.id()] = true;
+    } else {
+      if (to.feeds_layer[user.id()]) to.feeds_layer[node.id()] = true;
+      if (to.feeds_coordinates[user.id()]) to.feeds_coordinates[node.id()] = true;
+    }
+  };
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    for (const Value* output : (*node)->outputs()) {
+      if (!may_be_float(output)) continue;
+      for (const Use& use : output->uses()) follow(**node, use);
+    }
+  }
+  return to;
+}
+
+/// Whether this use of an operator is one that the integer kernels take.
+bool has_integer_form(const Unit& unit, const Circumstances& given) {
+  const Node& node = *unit.node;
+  if (!node.domain.empty() || !given.target.runs_as_integer(node.op_type)) return false;
+  if (unit.data_inputs.empty() || std::ranges::count(node.outputs(), nullptr) > 0) return false;
+  const auto is_activation = [&](int index) {
+    const Value* input = node.input(index);
+    return input && !input->constant() && input->type.element != DataType::kDouble;
+  };
+  if (!std::ranges::all_of(unit.data_inputs, is_activation)) return false;
+  if (node.is("Resize")) {
+    return node.attributes.get_string("mode", "nearest") == "nearest" &&
+           node.attributes.get_string("coordinate_transformation_mode", "") != "tf_crop_and_resize";
+  }
+  if (node.is("HardSigmoid")) {
+    return node.attributes.get_float("alpha", 0.2F) > 0 &&
+           node.attributes.get_float("beta", 0.5F) > 0;
+  }
+  if (node.is("AveragePool")) {
+    return !node.attributes.get_int("ceil_mode", 0) &&
+           std::ranges::all_of(node.attributes.get_ints("dilations"),
+                               [](int64_t d) { return d == 1; });
+  }
+  if (node.is("Conv")) return !node.input(2) || unit.layer->bias;
+  return !node.is("MaxPool") || node.outputs().size() == 1;
+}
+
+bool mixes_ranges(const Unit& unit, const Observations& seen) {
+  if (unit.role != Role::kJoins && !unit.node->is("Add")) return false;
+  std::vector<float> magnitudes;
+  magnitudes.reserve(unit.data_inputs.size());
+  for (const int index : unit.data_inputs) {
+    magnitudes.push_back(seen.magnitude(*unit.node->input(index)));
+  }
+  const auto [least, most] = std::ranges::minmax(magnitudes);
+  return most > least * (unit.role == Role::kJoins ? kMixedRatio : kMaskRatio);
+}
+
+std::optional<FloatReason> missing_range(const Unit& unit, const Observations& seen) {
+  for (const int index : unit.data_inputs) {
+    const Value& input = *unit.node->input(index);
+    if (!given_scale(input) && seen.obstacle(input)) return seen.obstacle(input);
+    if (given_scale(input) && !unit.layer) return FloatReason::kFloatNeighbours;
+  }
+  for (const Value* output : unit.outputs) {
+    if (unit.writes_integers && seen.obstacle(*output)) return seen.obstacle(*output);
+  }
+  return {};
+}
+
+std::optional<FloatReason> find_obstacle(const Unit& unit, const Circumstances& given,
+                                         const Destinations& to) {
+  const Node& node = *unit.node;
+  if (const auto reason = ruled_out(node, unit.layer, given.settings)) return reason;
+  if (!unit.is_demanded && given.sensitivity.float_nodes.contains(node.id())) {
+    return FloatReason::kSensitive;
+  }
+  if (unit.is_table()) return {};
+  const bool is_tail = !unit.layer && unit.role != Role::kRecurrent && !unit.is_demanded &&
+                       !to.feeds_layer[node.id()];
+  if (is_tail) {
+    return to.feeds_coordinates[node.id()] ? FloatReason::kCoordinates
+                                           : FloatReason::kAfterLastLayer;
+  }
+  if (!has_integer_form(unit, given)) return FloatReason::kNoIntegerForm;
+  if (const auto reason = missing_range(unit, given.seen)) return reason;
+  if (!unit.is_demanded && mixes_ranges(unit, given.seen)) return FloatReason::kMixedRanges;
+  return {};
+}
+
+/// Only a clamp from 0 can be absorbed: a grid's lower end lands exactly on no other bound.
+void absorb_clamp(Unit& unit) {
+  Node* clamp = only_local_user(*unit.outputs[0]);
+  const std::optional<Range> bounds = clamp ? clamp_bounds(*clamp) : std::nullopt;
+  if (!bounds || bounds->min != 0 || !(bounds->max > 0)) return;
+  unit.fused.push_back(clamp);
+  unit.outputs = {clamp->output()};
+  unit.limits = bounds;
+}
+
+Unit make_unit(Node& node, const Circumstances& given) {
+  Unit unit{.node = &node, .role = role_of(node), .layer = as_layer(node)};
+  unit.is_demanded = given.settings.of(node).quantize == true;
+  unit.is_given = unit.role == Role::kWeighted && is_made_by(node.input(1), "DequantizeLinear");
+  std::ranges::copy_if(node.outputs(), std::back_inserter(unit.outputs), may_be_float);
+  const bool reads_all = unit.role == Role::kJoins || unit.role == Role::kCombines;
+  for (int index = 0; index < (reads_all ? std::ssize(node.inputs()) : 1); ++index) {
+    if (!unit.is_table()) unit.data_inputs.push_back(index);
+  }
+  if (unit.layer && unit.layer->bias_add) {
+    unit.fused.push_back(unit.layer->bias_add);
+    unit.outputs = {unit.layer->output};
+  }
+  const bool is_conv = unit.layer && unit.layer->kind == Layer::Kind::kConv;
+  unit.writes_integers = given.target.needs_output_pair && (is_conv || !unit.layer);
+  if (node.is("HardSigmoid")) {
+    unit.limits = Range{0, 1};
+  } else if (is_conv || unit.role == Role::kCombines) {
+    absorb_clamp(unit);
+  }
+  return unit;
+}
+
+}  // namespace
+
+std::optional<FloatReason> ruled_out(const Node& node, const std::optional<Layer>& layer,
+                                     const NodeSettings& settings) {
+  const bool is_demanded = settings.of(node).quantize == true;
+  if (!layer && role_of(node) == Role::kWeighted) {
+    const bool has_constant = node.constant_input(0) || node.constant_input(1);
+    return has_constant ? FloatReason::kOddWeights : FloatReason::kNoWeights;
+  }
+  if (settings.is_excluded(node)) return FloatReason::kExcluded;
+  if (is_demanded) return {};
+  if (!settings.is_included(node)) return FloatReason::kNotIncluded;
+  if (layer && layer->kind == Layer::Kind::kTable && !is_large_table(*layer->weight->constant())) {
+    return FloatReason::kSmallTable;
+  }
+  return {};
+}
+
+std::optional<float> given_scale(const Value& value) {
+  if (!is_made_by(&value, "DequantizeLinear")) return {};
+  const Value* stored = value.producer()->input(0);
+  return stored && bit_width(stored->type.element) == 8 ? scalar_input(*value.producer(), 1)
+                                                        : std::nullopt;
+}
+
+std::vector<Unit> find_units(const Circumstances& circumstances) {
+  const Model& model = circumstances.model;
+  std::vector<Node*> nodes;
+  model.graph().for_each_node([&](Node& node) { nodes.push_back(&node); });
+  const Destinations destinations = find_destinations(model, nodes);
+  std::vector<bool> is_fused(model.node_id_limit());
+  std::vector<Unit> units;
+  for (Node* node : nodes) {
+    if (is_fused[node->id()] || !computes_floats(*node)) continue;
+    Unit& unit = units.emplace_back(make_unit(*node, circumstances));
+    unit.obstacle = find_obstacle(unit, circumstances, destinations);
+    for (const Node* fused : unit.fused) is_fused[fused->id()] = true;
+  }
+  return units;
+}
+
+}  // namespace onnxquant

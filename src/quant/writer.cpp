@@ -1,0 +1,48 @@
+#include "writer.h"
+
+#include <cstring>
+
+#include "onnxquant/support/text.h"
+
+namespace onnxquant {
+
+Writer Writer::at_start(Graph& graph) {
+  return {graph, graph.nodes().empty() ? nullptr : graph.nodes().front()};
+}
+
+Writer Writer::after(const Value& value) {
+  Graph& graph = value.graph();
+  return value.producer() ? Writer(graph, graph.after(*value.producer())) : at_start(graph);
+}
+
+Value& Writer::add(std::string_view op_type, const std::vector<Value*>& inputs,
+                   std::string_view name, DataType type, Attributes attributes) const {
+  Value& value = graph_->add_op(op_type, inputs, name, next_, std::move(attributes));
+  value.type.element = type;
+  return value;
+}
+
+Value& Writer::cast(Value& value, DataType type) const {
+  return add("Cast", {&value}, cat(value.name(), '_', type), type,
+             {{"to", static_cast<int64_t>(type)}});
+}
+
+Value& Writer::constant(std::string_view name, Tensor tensor) const {
+  return graph_->add_constant(name, std::move(tensor));
+}
+
+Value& Writer::append(std::string_view op_type, Value& value, Value& other,
+                      std::string_view suffix) const {
+  Value& result = add(op_type, {}, cat(value.name(), suffix), value.type.element);
+  value.hand_over_to(result);
+  result.producer()->set_inputs({&value, &other});
+  return result;
+}
+
+Tensor filled_bytes(DataType type, Shape shape, int value) {
+  Tensor tensor = Tensor::uninitialized(type, std::move(shape));
+  std::memset(tensor.mutable_bytes(), value, tensor.bytes().size());
+  return tensor;
+}
+
+}  // namespace onnxquant
