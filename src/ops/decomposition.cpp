@@ -19,7 +19,7 @@ class Expansion {
  public:
   /// `declare` adds the value that stands for the input at an index.
   Expansion(const Node& node, FunctionRef<Value&(Graph&, size_t)> declare) {
-    const Decomposition& decomposition = *find_decomposition(node);
+    const Decomposition& decomposition = *find_decomposition(node.domain, node.op_type);
     model_.opsets[""] = decomposition.opset;
     std::vector<Value*> inputs(node.inputs().size());
     for (size_t i = 0; i < node.inputs().size(); ++i) {
@@ -123,9 +123,9 @@ DecomposedFamily::DecomposedFamily(std::initializer_list<Decomposition> family) 
   }
 }
 
-const Decomposition* find_decomposition(const Node& node) {
+const Decomposition* find_decomposition(std::string_view domain, std::string_view op_type) {
   const auto found = std::ranges::find_if(decompositions(), [&](const Decomposition& candidate) {
-    return candidate.domain == node.domain && candidate.op_type == node.op_type;
+    return candidate.domain == domain && candidate.op_type == op_type;
   });
   return found == decompositions().end() ? nullptr : &*found;
 }

@@ -13,7 +13,7 @@ int64_t split_fused_operators(Model& model) {
   std::vector<Node*> fused;
   int opset = model.opset();
   model.graph().for_each_node([&](Node& node) {
-    const Decomposition* decomposition = find_decomposition(node);
+    const Decomposition* decomposition = find_decomposition(node.domain, node.op_type);
     if (!decomposition || !decomposition->has_weights) return;
     fused.push_back(&node);
     opset = std::max(opset, decomposition->opset);
@@ -24,7 +24,7 @@ int64_t split_fused_operators(Model& model) {
   int64_t count = 0;
   for (Node* node : fused) {
     try {
-      decompose(*node, *find_decomposition(*node));
+      decompose(*node, *find_decomposition(node->domain, node->op_type));
       ++count;
     } catch (const Error&) {
       // It stays fused. If it is malformed, the executor says so.

@@ -76,7 +76,7 @@ struct DecomposedFamily {
 };
 
 /// Null if there is none.
-const Decomposition* find_decomposition(const Node& node);
+const Decomposition* find_decomposition(std::string_view domain, std::string_view op_type);
 
 /// Replaces the node, whose inputs' types should be inferred. If this throws, the node stays, and
 /// some unused nodes with it.
