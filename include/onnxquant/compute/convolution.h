@@ -9,6 +9,9 @@
 /// These use the available threads. Tensors are laid out as in ONNX, and none is empty.
 namespace onnxquant::compute {
 
+/// Whether an input with its padding written out is of a reasonable size, as these need it to be.
+bool pads_modestly(const Window& window);
+
 struct Convolution {
   Window window;
   int64_t batch;

@@ -18,7 +18,7 @@ struct Clamp {
 };
 void clamp(std::span<const float> x, Clamp limits, float* y);
 
-enum class Unary { kExp, kLog, kSqrt, kTanh, kSigmoid, kErf, kGelu, kGeluTanh, kHardSwish };
+enum class Unary { kExp, kLog, kSqrt, kTanh, kSigmoid, kErf, kGelu, kGeluTanh, kHardSwish, kMish };
 void apply(Unary function, std::span<const float> x, float* y);
 
 /// kMin and kMax let NaN through. kPrelu is a < 0 ? a * b : a.

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "kernels.h"
+#include "onnxquant/ir/buffer.h"
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+namespace onnxquant::compute {
+
+/// Uninitialized floats, with room for a vector that starts at the last one.
+class Scratch {
+ public:
+  explicit Scratch(int64_t count)
+      : buffer_(allocate_buffer(byte_count(DataType::kFloat, count + kMostLanes))) {}
+  float* data() const { return static_cast<float*>(buffer_.get()); }
+
+ private:
+  std::shared_ptr<void> buffer_;
+};
+
+/// Treats denormal numbers as zero on this thread while it lives. Many x86 CPUs multiply them a
+/// hundred times slower, and weights that decayed in training are full of them.
+class FlushDenormals {
+#ifdef __x86_64__
+ public:
+  FlushDenormals() { _mm_setcsr(saved_ | kFlushInputsAndResults); }
+  FlushDenormals(const FlushDenormals&) = delete;
+  ~FlushDenormals() { _mm_setcsr(saved_); }
+
+ private:
+  static constexpr unsigned kFlushInputsAndResults = 0x8040;
+  unsigned saved_ = _mm_getcsr();
+#else
+ public:
+  ~FlushDenormals() {}
+#endif
+};
+
+}  // namespace onnxquant::compute
