@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnxquant/quant/selection.h"
 #include "onnxquant/support/text.h"
 
 namespace onnxquant {
@@ -31,6 +32,11 @@ Report start_report(std::string_view command, const QuantizeRequest& request, co
   report.target = request.quant.target;
   report.input_bytes = source_bytes(model);
   report.min_sqnr_db = request.min_sqnr_db;
+  if (request.quant.allow_unmatched) {
+    for (const std::string& pattern : unmatched_patterns(model, request.quant)) {
+      report.warnings.push_back(quote(pattern) + " selects no node, and is ignored");
+    }
+  }
   return report;
 }
 

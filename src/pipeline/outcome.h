@@ -9,7 +9,8 @@
 
 namespace onnxquant {
 
-/// A report with what is known before any work: the paths, the target and the input's size.
+/// A report with what is known of a prepared model before any work: the paths, the target, its size
+/// and the patterns that select nothing.
 Report start_report(std::string_view command, const QuantizeRequest& request, const Model& model);
 
 /// Adds each node's outcome and the predicted speed-up, and warns if nothing is quantized or

@@ -96,7 +96,7 @@ Report static_command(const QuantizeRequest& request) {
 
   Tuned tuned = tune(*model, statistics, samples.fitted.get(), request.quant);
   report.techniques = tuned.techniques;
-  report.warnings = calibration_warnings(*tuned.model, statistics, tuned.plan);
+  append(report.warnings, calibration_warnings(*tuned.model, statistics, tuned.plan));
   append(report.warnings, tuned.warnings);
   describe_plan(report, *tuned.model, tuned.plan);
   emit(*tuned.model, tuned.plan);

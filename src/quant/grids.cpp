@@ -47,8 +47,8 @@ Range range_of(const Grid& grid, const Model& model, const Statistics& statistic
     }
   }
   const Levels levels = levels_of(grid);
-  return span_of(range, options.method == Method::kAuto ? auto_range(merged, levels).range
-                                                        : choose_range(merged, options, levels));
+  if (options.method != Method::kAuto) return span_of(range, choose_range(merged, options, levels));
+  return span_of(range, auto_range(merged, levels, grid.floor.value_or(-HUGE_VALF)).range);
 }
 
 /// The largest scale at which `steps` of it, multiplied in float32, stay within a bound.
@@ -74,14 +74,16 @@ Levels levels_of(const Grid& grid) {
   return {.symmetric = centred, .levels = integers.high - integers.low + (centred ? 0 : 1)};
 }
 
-AutoRange auto_range(const TensorStatistics& statistics, const Levels& levels) {
+AutoRange auto_range(const TensorStatistics& statistics, const Levels& levels, float floor) {
   constexpr float kShrink = 0.96F;
-  const std::vector<Bin> bins = statistics.bins();
+  std::vector<Bin> bins = statistics.bins();
+  for (Bin& bin : bins) bin = {std::max(bin.low, floor), std::max(bin.high, floor), bin.count};
   const auto judge = [&](Range range) {
     const RangeError error = expected_error(bins, range, levels);
     return error.rounding + kClippingWeight * error.clipping;
   };
-  Range best = choose_range(statistics, {.method = Method::kMinMax}, levels);
+  Range best = span_of({std::max(statistics.range().min, floor), statistics.range().max}, {});
+  if (levels.symmetric) best = span_of(best, {-best.max, -best.min});
   const double unclipped = judge(best);
   double least = unclipped;
   // Clipping only grows as an end moves in, and rounding only shrinks, so there is one valley.
@@ -106,6 +108,10 @@ void set_range(Grid& grid, Range range, DataType scale_type) {
   double low = std::min(range.min, 0.0F);
   double high = std::max(range.max, 0.0F);
   if (low == high) high = 1;
+  if (grid.floor && low <= *grid.floor) {
+    // Half a step lower, so that rounding the zero point cannot lift the grid above the floor.
+    low = *grid.floor - (high - *grid.floor) / (integers.high - integers.low - 1) / 2;
+  }
   if (grid.limits) {
     low = std::max<double>(low, grid.limits->min);
     high = std::min<double>(high, grid.limits->max);

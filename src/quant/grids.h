@@ -25,7 +25,9 @@ struct AutoRange {
   /// Its error over that of the range which clips nothing.
   double error_ratio = 1;
 };
-AutoRange auto_range(const TensorStatistics& statistics, const Levels& levels);
+/// Values below the floor count as the floor.
+AutoRange auto_range(const TensorStatistics& statistics, const Levels& levels,
+                     float floor = -compute::kInfinity);
 
 /// Sets the scale and zero point that cover a range, as far as the grid's limits allow.
 void set_range(Grid& grid, Range range, DataType scale_type);

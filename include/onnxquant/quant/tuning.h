@@ -25,7 +25,7 @@ struct Tuned {
 
 /// Places a prepared model and finds the plan's numbers. Without samples, or with the least effort,
 /// the result depends on the statistics alone.
-Tuned tune(const Model& model, Statistics statistics, const SampleSource* samples,
+Tuned tune(const Model& model, const Statistics& statistics, const SampleSource* samples,
            const QuantOptions& options);
 
 /// The multiplications that the layers of a model spend on an average calibration sample. Work is
