@@ -1,6 +1,9 @@
 #include "array_layout.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
 
 #include "context.h"
 
@@ -15,11 +18,6 @@ const Slot* match(const StoredArray& array, const ArrayFile& file, const Signatu
   require(signature.inputs().size() == 1, "it holds one array without a name, but the model has ",
           signature.describe_inputs(), ". Use np.savez(file, name=array, ...)");
   return &signature.inputs()[0];
-}
-
-Shape with_first_dim(Shape shape, int64_t size) {
-  shape[0] = size;
-  return shape;
 }
 
 /// How many rows of the input's first axis the array holds, or 0 if it is not such rows.
@@ -58,29 +56,44 @@ bool has_free_first_axis(const Cut& cut) {
   return cut.samples == 1 && !cut.shape.empty() && !(cut.slot->is_input && cut.slot->fixed_dim(0));
 }
 
+/// Whether the model's name for its first axis, or the lack of any other axis, rules out a batch.
+bool lacks_batch_axis(const Slot& slot) {
+  if (!slot.type.shape || slot.type.shape->empty()) return false;
+  const std::string& name = slot.type.shape->front().name;
+  const auto has = [&](const char* word) { return strcasestr(name.c_str(), word) != nullptr; };
+  constexpr std::array kWords{"seq", "len", "time", "frame", "node", "chan", "height"};
+  return !has("batch") && (slot.type.shape->size() == 1 || std::ranges::any_of(kWords, has));
+}
+
+/// Takes each row for a sample, if all arrays have as many and the model allows it.
+void split_free_axis(std::vector<Cut>& cuts) {
+  const auto is_stack = [&](const Cut& cut) {
+    return has_free_first_axis(cut) && cut.shape[0] == cuts[0].shape[0] && cut.shape[0] > 1;
+  };
+  const auto may_be_batch = [](const Cut& cut) {
+    return cut.slot->is_input && !lacks_batch_axis(*cut.slot);
+  };
+  if (!std::ranges::all_of(cuts, is_stack) || std::ranges::none_of(cuts, may_be_batch)) return;
+  for (Cut& cut : cuts) cut.samples = std::exchange(cut.shape[0], 1);
+}
+
 /// Arrays whose first axis is free follow those whose number of samples is certain.
-int64_t agree_on_samples(std::vector<Cut>& cuts, bool split_free_axis) {
+int64_t agree_on_samples(std::vector<Cut>& cuts) {
   const auto leader = std::ranges::find_if(cuts, [](const Cut& cut) { return cut.samples != 1; });
-  int64_t samples = leader == cuts.end() ? 1 : leader->samples;
-  if (leader == cuts.end() && split_free_axis && !cuts.empty() &&
-      std::ranges::all_of(cuts, [&](const Cut& cut) {
-        return has_free_first_axis(cut) && cut.shape[0] == cuts[0].shape[0];
-      })) {
-    samples = std::max<int64_t>(cuts[0].shape[0], 1);
-  }
-  if (samples == 1) return 1;
-  const bool has_own_axis =
-      leader != cuts.end() && leader->shape.size() < leader->array->header().shape.size();
+  if (leader == cuts.end()) return 1;
+  const int64_t samples = leader->samples;
+  const bool has_own_axis = leader->shape.size() < leader->array->header().shape.size();
   for (Cut& cut : cuts) {
     if (cut.samples == samples) continue;
     const Shape& stored = cut.array->header().shape;
     require(samples > 0 && has_free_first_axis(cut) && cut.shape[0] % samples == 0,
             "its arrays disagree on the number of samples: ", leader->slot->describe(), " has ",
             samples, ", but ", cut.slot->describe(), " has shape ", stored);
-    const bool rank_is_free = !cut.slot->is_input || !cut.slot->type.shape;
-    cut.shape = has_own_axis && rank_is_free && stored[0] == samples
-                    ? Shape(stored.begin() + 1, stored.end())
-                    : with_first_dim(cut.shape, cut.shape[0] / samples);
+    if (has_own_axis && !cut.slot->type.shape && stored[0] == samples) {
+      cut.shape.erase(cut.shape.begin());
+    } else {
+      cut.shape[0] /= samples;
+    }
     cut.samples = samples;
   }
   return samples;
@@ -111,9 +124,11 @@ ArrayLayout lay_out(const ArrayFile& file, const Signature& signature, LayoutRul
       if (signature.fixed_batch() == 1) cut.slot->fail_on_shape(header.shape);
       if (!rules.force_rows) return lay_out(file, signature, {.force_rows = true});
     }
-    if (rules.force_rows && count_rows(cut) == 0) cut.slot->fail_on_shape(header.shape);
+    if (rules.force_rows && cut.slot->type.shape && count_rows(cut) == 0)
+      cut.slot->fail_on_shape(header.shape);
   }
-  layout.samples = agree_on_samples(layout.cuts, rules.split_free_axis);
+  if (rules.split_free_axis) split_free_axis(layout.cuts);
+  layout.samples = agree_on_samples(layout.cuts);
   // Such a header could promise any number of samples in a few bytes.
   require(layout.samples <= 1 ||
               std::ranges::any_of(layout.cuts,
