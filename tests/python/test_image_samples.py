@@ -1,0 +1,177 @@
+"""PNG and JPEG samples, with Pillow as the judge."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from harness import ROOT, onnxquant
+from sample_probe import assert_samples, messages, quick_refusal, samples_read
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (30, 50, 4), np.uint8)
+PICTURE = Image.fromarray(PIXELS[..., :3])
+BILINEAR = Image.Resampling.BILINEAR
+
+
+def as_batch(picture):
+    return np.atleast_3d(np.asarray(picture))[None]
+
+
+@pytest.fixture
+def png(tmp_path):
+    PICTURE.save(tmp_path / "a.png")
+    return tmp_path / "a.png"
+
+
+def png_bytes(width, height, depth, colour, rows, interlace=0):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, interlace)
+    data = b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
+    return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(data) + chunk(b"IEND")
+
+
+def test_every_colour_mode_decodes_as_in_pillow(tmp_path):
+    with_alpha = Image.fromarray(PIXELS)
+    for mode in ["1", "L", "LA", "P", "RGB", "RGBA"]:
+        with_alpha.convert(mode).save(tmp_path / f"{mode}.png")
+    PICTURE.quantize(4).save(tmp_path / "bits.png", bits=2, transparency=1)
+    for mode in ["L", "RGB", "CMYK"]:
+        Image.frombytes("CMYK", (50, 30), PIXELS).convert(mode).save(tmp_path / f"{mode}.jpg")
+    PICTURE.save(tmp_path / "progressive.jpeg", progressive=True, subsampling=0)
+    PICTURE.save(tmp_path / "misnamed.jpg", format="PNG")
+    deep = (PIXELS[..., :3].astype(np.uint16) * 256 + 200).astype(">u2")
+    (tmp_path / "deep.png").write_bytes(png_bytes(50, 30, 16, 2, deep))
+    passes = [
+        (0, 0, 8, 8),
+        (0, 4, 8, 8),
+        (4, 0, 8, 4),
+        (0, 2, 4, 4),
+        (2, 0, 4, 2),
+        (0, 1, 2, 2),
+        (1, 0, 2, 1),
+    ]
+    rows = [row for y, x, dy, dx in passes for row in PIXELS[y::dy, x::dx]]
+    (tmp_path / "interlaced.png").write_bytes(png_bytes(50, 30, 8, 6, rows, interlace=1))
+
+    files = sorted(tmp_path.iterdir())
+    for channels, mode in [(3, "RGB"), (1, "L")]:
+        read = samples_read(tmp_path, f"uint8[1,H,W,{channels}]")
+        assert len(read) == len(files)
+        for got, file in zip(read, files):
+            want = as_batch(Image.open(file).convert("RGBA").convert(mode))
+            assert np.abs(got.astype(int) - want).max() <= (file.suffix != ".png"), file.name
+
+
+def test_16_bit_grey_is_scaled_where_pillow_would_clip(tmp_path):
+    Image.fromarray(PIXELS[..., 0].astype(np.uint16) * 257).save(tmp_path / "a.png")
+    assert_samples(samples_read(tmp_path, "uint8[1,H,W,1]"), [PIXELS[None, ..., :1]])
+
+
+@pytest.mark.parametrize(("suffix", "endian"), [("png", "<"), ("jpg", ">")])
+def test_exif_turns_pictures_upright(tmp_path, suffix, endian):
+    for orientation in range(1, 10):
+        exif = Image.Exif()
+        exif.endian = endian
+        exif[0x112] = orientation
+        PICTURE.save(tmp_path / f"{orientation}.{suffix}", exif=exif)
+    files = sorted(tmp_path.iterdir())
+    for got, file in zip(samples_read(tmp_path, "uint8[1,H,W,3]"), files, strict=True):
+        np.testing.assert_allclose(got, as_batch(ImageOps.exif_transpose(Image.open(file))), atol=1)
+
+
+@pytest.mark.parametrize(("height", "width"), [(7, 11), (64, 64), (30, 13), (1, 1), (45, 50)])
+def test_stretching_gives_pillows_pixels(png, height, width):
+    expected = [as_batch(PICTURE.resize((width, height), BILINEAR))]
+    assert_samples(samples_read(png, f"uint8[1,{height},{width},3]"), expected)
+    assert_samples(samples_read(png, "uint8[N,H,W,3]", "--size", f"{height}x{width}"), expected)
+
+
+def test_crop_letterbox_and_a_free_side_keep_proportions(png):
+    cropped = PICTURE.resize((33, 20), BILINEAR).crop((6, 0, 26, 20))
+    assert_samples(samples_read(png, "uint8[1,20,20,3]", "--resize", "crop"), [as_batch(cropped)])
+    small = PICTURE.resize((20, 12), BILINEAR)
+    boxed = ImageOps.expand(small, (0, 4), (114, 114, 114))
+    assert_samples(
+        samples_read(png, "uint8[1,20,20,3]", "--resize", "letterbox"), [as_batch(boxed)]
+    )
+    assert_samples(samples_read(png, "uint8[1,12,W,3]"), [as_batch(small)])
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("float", np.float32), ("float16", np.float16)])
+def test_mean_and_std_follow_the_models_channel_order(png, kind, dtype):
+    flags = ["--mean", "0.4,0.5,0.6", "--std", "0.25", "--bgr"]
+    expected = ((PIXELS[..., 2::-1] / 255 - [0.4, 0.5, 0.6]) / 0.25).transpose(2, 0, 1)
+    (got,) = samples_read(png, f"{kind}[N,3,30,50]", *flags)
+    assert (got.dtype, got.shape) == (dtype, (1, 3, 30, 50))
+    np.testing.assert_allclose(got[0], expected, atol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    ("declared", "shape"),
+    [
+        ("[3,H,W]", (3, 30, 50)),
+        ("[H,W,3]", (30, 50, 3)),
+        ("[N,28,28]", (1, 28, 28)),
+        ("[4,1,8,8]", (4, 1, 8, 8)),
+        ("[N,C,H,W]", (1, 3, 30, 50)),
+        ("[N,H,W,channels]", (1, 30, 50, 3)),
+    ],
+)
+def test_the_layout_comes_from_the_model(png, declared, shape):
+    assert [sample.shape for sample in samples_read(png, f"float{declared}")] == [shape]
+
+
+def test_a_folder_as_people_leave_it(tmp_path):
+    used = ["Café au lait/a 1.PNG", "Café au lait/b.JPEG", "dogs/deep/c.png"]
+    for name in [*used, ".thumbnails/d.png", "e.bmp"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        PICTURE.save(tmp_path / name)
+    for name in [".DS_Store", "dogs/._c.png", "Thumbs.db", "labels.txt", "labels.npy"]:
+        (tmp_path / name).write_bytes(b"\0\5\26\7")
+    (tmp_path / "dogs" / "loop").symlink_to(tmp_path)
+    assert len(samples_read(tmp_path, "float[1,3,8,8]")) == 3
+    model = ROOT / "models" / "demo" / "model.onnx"
+    done = onnxquant(
+        "static", "--effort", "fast", "--calib", tmp_path, model, tmp_path / "out.onnx"
+    )
+    assert "e.bmp" in done.stderr
+    assert "3 files used, 7 skipped" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("inputs", "flags", "words"),
+    [
+        ("float[1,12]", [], "rank 3 or 4"),
+        ("float[1,5,8,8]", [], "no axis of 1 or 3 channels"),
+        ("float[1,3,8,3]", [], "cannot tell which axis"),
+        ("int64[1,3,8,8]", [], "floats or uint8"),
+        ("uint8[1,3,8,8]", ["--mean", "0.5"], "do not apply"),
+        ("float[1,1,8,8]", ["--std", "1,2,3"], "--std has 3 values"),
+        ("float[1,3,8,9]", ["--size", "9x8"], "The height comes first"),
+        ("float[1,3,H,W]", ["--size", "60000x60000"], "200 megapixels"),
+        ({"x": "float[1,3,8,8]", "y": "float[1]"}, [], "2 inputs"),
+    ],
+)
+def test_what_an_image_cannot_feed_is_explained(png, inputs, flags, words):
+    assert words in messages(png, inputs, *flags)
+
+
+@pytest.mark.parametrize("name", ["cut.png", "cut.jpg"])
+@pytest.mark.parametrize("kept", [0, 40, 1000])
+def test_a_truncated_image_is_named(tmp_path, name, kept):
+    PICTURE.save(tmp_path / name, quality=95)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:kept])
+    assert name in messages(tmp_path, "float[1,3,8,8]")
+
+
+def test_bombs_are_refused_from_their_headers(tmp_path):
+    (tmp_path / "a.png").write_bytes(png_bytes(60000, 60000, 8, 2, []))
+    PICTURE.save(tmp_path / "a.jpg")
+    sizes = [struct.pack(">BHH", 8, *size) for size in [(30, 50), (60000, 60000)]]
+    (tmp_path / "a.jpg").write_bytes((tmp_path / "a.jpg").read_bytes().replace(*sizes, 1))
+    for file in tmp_path.iterdir():
+        assert "over the limit of 200 megapixels" in quick_refusal(file, "float[1,3,8,8]")
