@@ -1,24 +1,135 @@
 #include "onnxquant/quant/tuning.h"
 
-#include "evidence.h"
-#include "grids.h"
-#include "onnxquant/quant/placement.h"
+#include <algorithm>
+#include <cmath>
+
+#include "fallback.h"
+#include "onnxquant/support/log.h"
 #include "onnxquant/support/text.h"
 
 namespace onnxquant {
+namespace {
 
-Tuned tune(const Model& model, const Statistics& statistics, const SampleSource* /*samples*/,
+/// What an effort may spend. Work is in multiplications.
+struct Budget {
+  /// For covariances.
+  int64_t block_size;
+  double survey_work;
+  size_t most_surveyed;
+  /// For the search for sensitive layers, which a result of `good_sqnr_db` does without.
+  double search_work;
+  int64_t most_tests;
+  size_t most_tried;
+  double good_sqnr_db;
+};
+
+constexpr Budget kDefaultBudget{128, 1e11, 32, 5e11, 120, 8, 32};
+constexpr Budget kBestBudget{512, 4e12, 256, 8e12, 400, 16, 45};
+
+/// A smaller model is quantized whole: nobody waits for it, so there is no time to trade.
+constexpr double kLeastWorkToSearch = 1e7;
+/// Fewer tests cannot single a layer out.
+constexpr int64_t kFewestTests = 14;
+
+size_t samples_within(double budget, double work, size_t most) {
+  return static_cast<size_t>(std::min(budget / work, static_cast<double>(most)));
+}
+
+std::string describe(const Plan& plan, const Noise& noise) {
+  return cat("the plan gives ", fixed(noise.worst_sqnr_db(), 1), " dB at a predicted ",
+             fixed(plan.predicted_speedup.value_or(1), 2), "x");
+}
+
+class Tuner {
+ public:
+  Tuner(Tuned& tuned, Planner& planner, const SampleSource& samples, const QuantOptions& options,
+        double work)
+      : tuned_(tuned),
+        planner_(planner),
+        samples_(samples),
+        options_(options),
+        budget_(options.effort == Effort::kBest ? kBestBudget : kDefaultBudget),
+        work_(work) {}
+
+  void run() {
+    const bool is_auto = options_.ranges.method == Method::kAuto;
+    if (is_auto) survey();
+    tuned_.plan = planner_.plan({});
+    if (tuned_.plan.layers.empty()) return;
+    if (is_auto && options_.prefer == Preference::kSpeed && work_ >= kLeastWorkToSearch) {
+      spare_sensitive_layers();
+    }
+    if (options_.keep_sqnr_db) keep_sqnr(*options_.keep_sqnr_db);
+  }
+
+ private:
+  void survey() {
+    const size_t count = samples_within(budget_.survey_work, work_, budget_.most_surveyed);
+    if (count == 0) return;
+    const std::shared_ptr<const SampleSource> unowned(std::shared_ptr<void>(), &samples_);
+    planner_.learn_covariances(*select_samples(unowned, spread_indices(samples_.size(), count)),
+                               budget_.block_size);
+  }
+
+  void spare_sensitive_layers() {
+    const double runs = budget_.search_work / work_;
+    if (runs < kFewestTests) return;
+    const size_t count = samples_within(runs, budget_.most_tests / 2.0, budget_.most_tried);
+    const Trial trial(*tuned_.model, samples_, std::max<size_t>(count, 1));
+    const Noise before = trial.noise_of(tuned_.plan);
+    log_debug(describe(tuned_.plan, before));
+    if (before.worst_sqnr_db() >= budget_.good_sqnr_db) return;
+
+    const auto tests = static_cast<int64_t>(samples_within(runs, trial.size(), budget_.most_tests));
+    const Harms harms = measure_harms(trial, tuned_.plan, tests);
+    Sensitivity sensitivity = affordable_sensitivity(planner_, tuned_.plan, harms);
+    Plan plan = planner_.plan(sensitivity);
+    const Noise after = trial.noise_of(plan);
+    log_debug("without the most harmful roundings, " + describe(plan, after));
+    if (after.mean < before.mean) {
+      tuned_.plan = std::move(plan);
+      sensitivity_ = std::move(sensitivity);
+    }
+  }
+
+  void keep_sqnr(double level) {
+    const double runs = kBestBudget.search_work / work_;
+    const size_t count = samples_within(runs, kDefaultBudget.most_tests, kBestBudget.most_tried);
+    const Trial trial(*tuned_.model, samples_, std::max<size_t>(count, 1));
+    if (trial.noise_of(tuned_.plan).worst_sqnr_db() >= level) return;
+
+    const auto tests = static_cast<int64_t>(samples_within(runs, trial.size(), budget_.most_tests));
+    const Harms harms = measure_harms(trial, tuned_.plan, std::max(tests, kFewestTests));
+    tuned_.plan = plan_for_sqnr(planner_, trial, tuned_.plan, harms, sensitivity_, level);
+    const double reached = trial.noise_of(tuned_.plan).worst_sqnr_db();
+    if (reached < level) {
+      tuned_.warnings.push_back(cat("--keep-sqnr ", level, " is out of reach: with every layer ",
+                                    "float that may be, the result has ", fixed(reached, 1),
+                                    " dB"));
+    }
+  }
+
+  Tuned& tuned_;
+  Planner& planner_;
+  const SampleSource& samples_;
+  const QuantOptions& options_;
+  Budget budget_;
+  double work_;
+  Sensitivity sensitivity_;
+};
+
+}  // namespace
+
+Tuned tune(const Model& model, const Statistics& statistics, const SampleSource* samples,
            const QuantOptions& options) {
   Tuned tuned{.model = model.clone()};
-  tuned.plan = place(model, statistics, target_for(options), options);
-  choose_grids(model, statistics, options, {}, tuned.plan);
-  Evidence evidence;
-  if (options.ranges.method == Method::kAuto)
-    evidence = gather_means(model, statistics, tuned.plan);
-  quantize_weights(model, tuned.plan, options, evidence);
-  if (!evidence.empty()) {
-    tuned.techniques.push_back("bias correction on " + counted(std::ssize(evidence), "layer"));
+  Planner planner(*tuned.model, statistics, options);
+  if (samples && options.effort != Effort::kFast) {
+    Tuner(tuned, planner, *samples, options, work_per_sample(model, statistics)).run();
+  } else {
+    tuned.plan = planner.plan({});
   }
+  tuned.techniques = planner.techniques(tuned.plan);
   return tuned;
 }
 

@@ -1,0 +1,307 @@
+#include "equalization.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "channel_scaling.h"
+#include "channel_ties.h"
+#include "disjoint_sets.h"
+#include "evidence.h"
+#include "onnxquant/ops/operator.h"
+#include "onnxquant/support/parallel.h"
+
+namespace onnxquant {
+namespace {
+
+constexpr double kLeastGainDb = 1;
+/// Dividing the factors out again costs a pass over the tensor.
+constexpr double kLeastExitGainDb = 3;
+/// Rescaled weights are a copy, so this bounds memory.
+constexpr int64_t kMostWeights = int64_t{1} << 23;
+
+/// Factors that have to be chosen together, numbered from 0.
+struct Component {
+  ScalingProblem problem;
+  bool has_exit = false;
+};
+
+void scale_channels(ChannelStatistics& channels, std::span<const float> factors) {
+  for (size_t channel = 0; channel < channels.size(); ++channel) {
+    const double factor = factors[channel];
+    for (auto* ends : {&channels.min, &channels.max, &channels.second_min, &channels.second_max}) {
+      (*ends)[channel] *= factors[channel];
+    }
+    const double sum = std::exchange(channels.sum[channel], {}).value();
+    const double square_sum = std::exchange(channels.square_sum[channel], {}).value();
+    channels.sum[channel].add(sum * factor);
+    channels.square_sum[channel].add(square_sum * factor * factor);
+  }
+}
+
+/// Either list may be empty.
+void rescale_layer(const Layer& layer, std::span<const float> inputs,
+                   std::span<const float> outputs) {
+  const WeightWalk walk(layer);
+  const Tensor& original = *layer.weight->constant();
+  Tensor weights = original.clone();
+  float* data = weights.mutable_data<float>();
+  for (int64_t channel = 0; channel < walk.channels; ++channel) {
+    const int64_t first_input = channel / (walk.channels / walk.groups) * walk.inputs;
+    for (int64_t input = 0; input < walk.inputs; ++input) {
+      const float factor = (outputs.empty() ? 1 : outputs[channel]) /
+                           (inputs.empty() ? 1 : inputs[first_input + input]);
+      for (int64_t tap = 0; tap < walk.taps; ++tap)
+        data[walk.offset(channel, tap, input)] *= factor;
+    }
+  }
+  if (layer.bias && !outputs.empty()) {
+    std::vector<float> bias = layer.float_bias();
+    for (size_t channel = 0; channel < bias.size(); ++channel) bias[channel] *= outputs[channel];
+    Value& scaled = layer.node->graph().add_constant(layer.bias->name(), Tensor::vector(bias));
+    layer.node->set_input(2, &scaled);
+  }
+  layer.weight->set_constant(std::move(weights));
+}
+
+class Equalizer {
+ public:
+  Equalizer(Model& model, Statistics& statistics, const Plan& plan, const NodeSettings& settings)
+      : model_(model),
+        statistics_(statistics),
+        plan_(plan),
+        planned_(model.node_id_limit()),
+        is_source_(model.value_id_limit()),
+        is_exit_(model.value_id_limit()) {
+    for (const LayerPlan& layer : plan.layers) planned_[layer.node] = &layer;
+    for (const Grid& grid : plan.grids) {
+      for (const ValueId source : grid.sources) is_source_[source] = true;
+    }
+    for (const Pair& pair : plan.pairs) {
+      const Value& value = model.value(pair.value);
+      is_exit_[pair.value] = pair.at_source && pair.readers.empty() && ends_in_float(value);
+    }
+    model.graph().for_each_node([&](Node& node) {
+      if (const std::optional<Layer> layer = as_layer(node)) layers_.push_back(*layer);
+    });
+    const auto may_change = [&](const Layer& layer) {
+      const LayerPlan* planned = planned_[layer.node->id()];
+      const Tensor& weights = *layer.weight->constant();
+      // One scale for all weights would suffer from what the activations gain.
+      return may_rescale(layer, settings) && (!planned || planned->per_channel) &&
+             weights.type() == DataType::kFloat && weights.size() <= kMostWeights;
+    };
+    const auto may_scale = [&](const Value& value) {
+      return channels_of(value) || !(is_source_[value.id()] || is_clipped(value));
+    };
+    const auto is_exit = [&](const Value& value) -> bool { return is_exit_[value.id()]; };
+    ties_ = find_channel_ties(model, {may_change, may_scale, is_exit});
+  }
+
+  RescaledRanges run() {
+    find_components();
+    add_sites();
+    add_readers();
+    std::vector<std::optional<Scaling>> scalings(components_.size());
+    parallel_for_each(std::ssize(components_), [&](int64_t index) {
+      const Component& component = components_[index];
+      if (component.problem.sites.empty()) return;
+      scalings[index] =
+          choose_scaling(component.problem, component.has_exit ? kLeastExitGainDb : kLeastGainDb);
+    });
+    return apply(scalings);
+  }
+
+ private:
+  static bool is_clipped(const Value& value) { return value.producer()->is("Clip"); }
+
+  /// Whether no use could take the factors on.
+  static bool ends_in_float(const Value& value) {
+    return std::ranges::none_of(value.uses(), [](const Use& use) {
+      return use.node->is("Conv") || use.node->is("Add") || use.node->is("Relu") ||
+             use.node->is("LeakyRelu") || use.node->is("PRelu") || use.node->is("Resize") ||
+             use.node->is("Pad") || role_of(*use.node) == Role::kAverages;
+    });
+  }
+
+  /// Null unless there are statistics for axis 1, from enough samples to cross-check them.
+  const ChannelStatistics* channels_of(const Value& value) const {
+    const TensorStatistics* seen = statistics_.find(value.name());
+    if (!seen || !seen->channels || seen->observations - seen->empties < 2) return nullptr;
+    const std::optional<Dims>& shape = value.type.shape;
+    if (!shape || shape->size() < 2 || (*shape)[1] != Dim(seen->channels->size())) return nullptr;
+    const int axis = seen->channels->axis;
+    return axis == 1 || axis + std::ssize(*shape) == 1 ? &*seen->channels : nullptr;
+  }
+
+  std::span<const int> factors_of(const Value& value) const {
+    const auto found = ties_.factors.find(value.id());
+    return found == ties_.factors.end() ? std::span<const int>() : found->second;
+  }
+
+  /// The first factor of a tensor, or kUnscaled.
+  int any_factor(const Value& value) const {
+    const std::span<const int> factors = factors_of(value);
+    const auto found = std::ranges::find_if(factors, [](int index) { return index != kUnscaled; });
+    return found == factors.end() ? kUnscaled : *found;
+  }
+
+  Component* component_of(const Value& value) {
+    const int factor = any_factor(value);
+    return factor == kUnscaled ? nullptr : &components_[component_index_[factor]];
+  }
+
+  std::vector<int> local_factors(const Value& value) const {
+    std::vector<int> local;
+    for (const int index : factors_of(value)) {
+      local.push_back(index == kUnscaled ? kUnscaled : local_index_[index]);
+    }
+    return local;
+  }
+
+  void find_components() {
+    DisjointSets sets(ties_.factor_count);
+    const auto unite = [&](int a, int b) {
+      if (a != kUnscaled && b != kUnscaled) sets.unite(a, b);
+    };
+    for (const auto& [id, factors] : ties_.factors) {
+      const int first = any_factor(model_.value(id));
+      for (const int index : factors) unite(first, index);
+    }
+    for (int index = 0; index < ties_.factor_count; ++index) {
+      const int first = sets.find(index);
+      if (first == index) components_.emplace_back();
+      component_index_.push_back(first == index ? std::ssize(components_) - 1
+                                                : component_index_[first]);
+      local_index_.push_back(components_[component_index_[index]].problem.factor_count++);
+    }
+  }
+
+  /// A Clip sets a site of its own, so that factors stay within its bound whatever the plan.
+  void add_sites() {
+    std::vector<std::optional<Levels>> levels(model_.value_id_limit());
+    for (const Grid& grid : plan_.grids) {
+      for (const ValueId source : grid.sources) levels[source] = levels_of(grid);
+    }
+    for (const auto& [id, factors] : ties_.factors) {
+      const Value& value = model_.value(id);
+      Component* component = component_of(value);
+      if (!component || !(levels[id] || is_clipped(value))) continue;
+      component->problem.sites.push_back(
+          {statistics_.find(value.name()), local_factors(value), levels[id].value_or(Levels{})});
+    }
+  }
+
+  /// From the last layer to the first, so that each knows how much its outputs matter.
+  void add_readers() {
+    std::vector<float> importance(ties_.factor_count);
+    const auto add_reader = [&](const Value& value, WeightSketch sketch) {
+      const std::span<const int> factors = factors_of(value);
+      for (size_t channel = 0; channel < factors.size(); ++channel) {
+        if (factors[channel] == kUnscaled) continue;
+        importance[factors[channel]] +=
+            sketch.importance[channel] * activity_of(*channels_of(value), channel);
+      }
+      component_of(value)->problem.readers.push_back({std::move(sketch), local_factors(value)});
+    };
+    for (const auto& [id, factors] : ties_.factors) {
+      const Value& value = model_.value(id);
+      if (!is_exit_[id] || !component_of(value) || !channels_of(value)) continue;
+      component_of(value)->has_exit = true;
+      add_reader(value, WeightSketch(*channels_of(value)));
+    }
+    for (const Layer& layer : std::views::reverse(layers_)) {
+      if (!reads_factors(layer) || !channels_of(*layer.input)) continue;
+      std::vector<float> outputs;
+      for (const int index : factors_of(*layer.output)) {
+        outputs.push_back(index == kUnscaled ? 0 : importance[index]);
+      }
+      const bool is_known = std::ranges::count(factors_of(*layer.output), kUnscaled) == 0 &&
+                            std::ranges::any_of(outputs, [](float share) { return share > 0; });
+      if (!is_known) outputs.clear();
+      WeightSketch sketch(layer, *channels_of(*layer.input), outputs);
+      if (!planned_[layer.node->id()]) sketch.parts.clear();
+      add_reader(*layer.input, std::move(sketch));
+    }
+  }
+
+  bool reads_factors(const Layer& layer) const {
+    return any_factor(*layer.input) != kUnscaled && !is_exit_[layer.input->id()];
+  }
+
+  RescaledRanges apply(const std::vector<std::optional<Scaling>>& scalings) {
+    std::map<ValueId, std::vector<float>> changes;
+    RescaledRanges ranges;
+    for (const auto& [id, indices] : ties_.factors) {
+      const Value& value = model_.value(id);
+      if (any_factor(value) == kUnscaled) continue;
+      const std::optional<Scaling>& scaling = scalings[component_index_[any_factor(value)]];
+      if (!scaling) continue;
+      const std::vector<int> local = local_factors(value);
+      for (const int index : local) changes[id].push_back(scaling->factor(index));
+      if (channels_of(value)) ranges[id] = scaling->range_of(*channels_of(value), local);
+    }
+    const auto change_of = [&](const Value& value) {
+      const auto found = changes.find(value.id());
+      return found == changes.end() ? std::span<const float>() : found->second;
+    };
+    for (const Layer& layer : layers_) {
+      const auto inputs = reads_factors(layer) ? change_of(*layer.input) : std::span<const float>();
+      const auto outputs = change_of(*layer.output);
+      if (!inputs.empty() || !outputs.empty()) rescale_layer(layer, inputs, outputs);
+    }
+    for (const auto& [id, factors] : changes) retire(model_.value(id), factors);
+    return ranges;
+  }
+
+  /// Comparisons match tensors by name, so one that now holds other values gives its name up.
+  void retire(Value& value, std::span<const float> factors) {
+    const std::string name = value.name();
+    const bool has_channels = channels_of(value);
+    value.rename(name + "_equalized");
+    if (has_channels) {
+      TensorStatistics scaled = *statistics_.find(name);
+      scale_channels(*scaled.channels, factors);
+      scaled.min = std::ranges::min(scaled.channels->min);
+      scaled.max = std::ranges::max(scaled.channels->max);
+      statistics_.tensors[value.name()] = std::move(scaled);
+    }
+    if (is_exit_[value.id()]) divide_out(value, factors, name);
+  }
+
+  static void divide_out(Value& value, std::span<const float> factors, const std::string& name) {
+    Shape shape(value.type.shape->size() - 1, 1);
+    shape[0] = std::ssize(factors);
+    std::vector<float> inverses;
+    for (const float factor : factors) inverses.push_back(1 / factor);
+    Graph& graph = value.graph();
+    Value& constant = graph.add_constant(name + "_factors", Tensor::of(shape, inverses));
+    Value& restored =
+        graph.add_op("Mul", {nullptr, &constant}, name, graph.after(*value.producer()));
+    restored.type = value.type;
+    value.replace_uses_with(restored);
+    restored.producer()->set_input(0, &value);
+  }
+
+  Model& model_;
+  Statistics& statistics_;
+  const Plan& plan_;
+  std::vector<const LayerPlan*> planned_;
+  std::vector<bool> is_source_;
+  /// Integer results that only float nodes read, which a Mul can restore.
+  std::vector<bool> is_exit_;
+  std::vector<Layer> layers_;
+  ChannelTies ties_;
+  std::vector<Component> components_;
+  /// For each factor.
+  std::vector<int> component_index_;
+  std::vector<int> local_index_;
+};
+
+}  // namespace
+
+RescaledRanges equalize(Model& model, Statistics& statistics, const Plan& plan,
+                        const NodeSettings& settings) {
+  return Equalizer(model, statistics, plan, settings).run();
+}
+
+}  // namespace onnxquant
