@@ -2,10 +2,17 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
+
+#include "onnxquant/compute/vector.h"
 
 namespace onnxquant {
 namespace {
 
+using compute::kInfinity;
+
+constexpr size_t kBlock = 512;
+constexpr size_t kRun = 16;
 constexpr int kOctaves = 512;
 constexpr uint32_t kExponentBits = 0x7F800000;
 /// The octave of NaN and +infinity.
@@ -23,24 +30,105 @@ void find_bins(const float* values, uint32_t count, uint16_t* bins) {
   }
 }
 
+class Counter {
+ public:
+  explicit Counter(Histogram& histogram) : histogram_(histogram) {
+    octaves_[kDiscardedOctave] = discarded_.data();
+  }
+
+  void add(std::span<const float> values, uint64_t weight = 1) {
+    std::array<uint16_t, kBlock> bins;
+    for (size_t begin = 0; begin < values.size(); begin += kBlock) {
+      const size_t count = std::min(kBlock, values.size() - begin);
+      find_bins(values.data() + begin, count, bins.data());
+      for (size_t i = 0; i < count; ++i) {
+        const uint16_t octave = bins[i] / Histogram::kBinsPerOctave;
+        if (!octaves_[octave]) [[unlikely]]
+          octaves_[octave] = histogram_.octaves[octave].data();
+        octaves_[octave][bins[i] % Histogram::kBinsPerOctave] += weight;
+      }
+    }
+  }
+
+ private:
+  Histogram& histogram_;
+  std::array<uint64_t*, kOctaves> octaves_{};
+  Histogram::Octave discarded_{};
+};
+
+/// A place in [0, limit) that follows no period of the tensor's layout.
+size_t scatter(size_t turn, size_t limit) {
+  constexpr uint32_t kGoldenRatio = 0x9E3779B9;
+  return uint64_t{static_cast<uint32_t>(turn) * kGoldenRatio} * limit >> 32;
+}
+
+/// Where the bulk of a tensor's values lie. About 0.3% lie beyond each end.
+struct Bulk {
+  explicit Bulk(std::span<const float> values) {
+    constexpr size_t kProbes = 1024;
+    std::array<float, 3> lowest{kInfinity, kInfinity, kInfinity};
+    std::array<float, 3> highest{-kInfinity, -kInfinity, -kInfinity};
+    for (size_t probe = 0; probe < kProbes; ++probe) {
+      const float value = values[scatter(probe, values.size())];
+      if (value < lowest.back()) {
+        lowest.back() = value;
+        std::ranges::sort(lowest);
+      }
+      if (value > highest.back()) {
+        highest.back() = value;
+        std::ranges::sort(highest, std::greater());
+      }
+    }
+    low = lowest.back();
+    high = highest.back();
+  }
+
+  int excludes(float value) const { return (value < low) | (value > high); }
+
+  float low;
+  float high;
+};
+
+/// Copies the values that lie outside the bulk, and returns how many there are. Few runs have any.
+size_t copy_tails(std::span<const float> values, Bulk bulk, float* tails) {
+  size_t count = 0;
+  for (size_t begin = 0; begin < values.size(); begin += kRun) {
+    const float* run = values.data() + begin;
+    int any = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kRun; ++i) any |= -bulk.excludes(run[i]);
+    if (!any) continue;
+    for (size_t i = 0; i < kRun; ++i) {
+      tails[count] = run[i];
+      count += bulk.excludes(run[i]);
+    }
+  }
+  return count;
+}
+
+/// Counts the tails one by one, and of the bulk one value in `stride`. Returns what is left over.
+std::span<const float> add_sampled(std::span<const float> values, size_t stride, Counter& counter) {
+  constexpr size_t kPicks = 4 * kRun;
+  const Bulk bulk(values);
+  const size_t stretch = kPicks * stride;
+  std::array<float, kPicks * Histogram::kWidestStride> tails;
+  std::array<float, kPicks> picks;
+  for (size_t turn = 0; values.size() >= stretch; ++turn, values = values.subspan(stretch)) {
+    counter.add({tails.data(), copy_tails(values.first(stretch), bulk, tails.data())});
+    const size_t offset = scatter(turn, stride);
+    for (size_t i = 0; i < kPicks; ++i) picks[i] = values[offset + i * stride];
+    for (float& pick : picks) pick = bulk.excludes(pick) ? 0 : pick;
+    counter.add(picks, stride);
+  }
+  return values;
+}
+
 }  // namespace
 
 void Histogram::add(std::span<const float> values) {
-  constexpr size_t kBlock = 512;
-  std::array<uint64_t*, kOctaves> counters{};
-  Octave discarded{};
-  counters[kDiscardedOctave] = discarded.data();
-  std::array<uint16_t, kBlock> bins;
-  for (size_t begin = 0; begin < values.size(); begin += kBlock) {
-    const size_t count = std::min(kBlock, values.size() - begin);
-    find_bins(values.data() + begin, count, bins.data());
-    for (size_t i = 0; i < count; ++i) {
-      const uint16_t octave = bins[i] / kBinsPerOctave;
-      if (!counters[octave]) [[unlikely]]
-        counters[octave] = octaves[octave].data();
-      ++counters[octave][bins[i] % kBinsPerOctave];
-    }
-  }
+  Counter counter(*this);
+  const size_t stride = std::min(kWidestStride, values.size() / kFewestCounted);
+  counter.add(stride > 1 ? add_sampled(values, stride, counter) : values);
 }
 
 void Histogram::merge(const Histogram& other) {

@@ -71,8 +71,8 @@ std::string describe_missing_shards(const StatisticsFile& file) {
       names.push_back(cat(shard));
     }
   }
-  if (missing > names.size()) names.push_back(cat(missing - names.size(), " more"));
-  return cat(missing == 1 ? "shard " : "shards ", join(names), " of ", file.shard_count,
+  const std::string more = missing > kMostNamed ? cat(" and ", missing - kMostNamed, " more") : "";
+  return cat(missing == 1 ? "shard " : "shards ", join(names), more, " of ", file.shard_count,
              missing == 1 ? " is missing" : " are missing");
 }
 

@@ -34,10 +34,13 @@ bool keeps_planes(const Node& node) {
          node.is("Slice") || node.is("Split");
 }
 
-/// Whether the node only finishes a matrix product, with a bias or a clamp.
-bool finishes_product(const Node& node) {
-  return role_of(node) == Role::kClamps ||
-         (node.is("Add") && (node.constant_input(0) || node.constant_input(1)));
+/// Whether it is a product to which only its bias is added. Runtimes make one layer of the two.
+bool awaits_bias(const Value& value) {
+  const Node* user = value.only_user();
+  if (!value.producer()->is("MatMul") || !user->is("Add")) return false;
+  const Tensor* weight = value.producer()->constant_input(1);
+  const Tensor* bias = user->constant_input(user->input(0) == &value ? 1 : 0);
+  return weight && bias && weight->rank() > 1 && bias->shape() == Shape{weight->dim(-1)};
 }
 
 bool is_convolution(const Node& node) { return node.is("Conv") || node.is("ConvTranspose"); }
@@ -69,9 +72,9 @@ class Selection {
  private:
   bool is_watched(const Value& value) const {
     const Node* user = value.only_user();
-    const bool is_absorbed = user && role_of(*user) == Role::kClamps && value.producer() &&
-                             &user->graph() == &value.graph();
-    return is_linked_[value.id()] && !is_absorbed;
+    if (!is_linked_[value.id()]) return false;
+    if (!user || !value.producer() || &user->graph() != &value.graph()) return true;
+    return role_of(*user) != Role::kClamps && !awaits_bias(value);
   }
 
   /// Offers `take` each activation of the nodes, and goes on through the nodes that `passes` from
@@ -114,15 +117,6 @@ class Selection {
     for (const Node* node : layers) {
       const bool is_transposed = node->is("Gemm") && node->attributes.get_int("transA", 0) != 0;
       offer_axis(node->input(0), is_convolution(*node) ? 1 : is_transposed ? 0 : -1);
-    }
-    for (const Node* node : layers) {
-      offer_axis(node->output(), is_convolution(*node) ? 1 : -1);
-      const Value* output = is_convolution(*node) ? nullptr : node->output();
-      while (output && output->only_user() && finishes_product(*output->only_user())) {
-        output = output->only_user()->output();
-        if (output && axes_[output->id()]) break;
-        offer_axis(output, -1);
-      }
     }
     std::erase_if(layers, [](const Node* node) { return !is_convolution(*node); });
     std::vector<bool> is_seen(model_.value_id_limit());

@@ -12,7 +12,7 @@ namespace onnxquant {
 /// There is a record, even if it was never reached, for each float tensor that some target could
 /// quantize: the inputs and outputs of weighted and recurrent operators, and the tensors linked to
 /// those through operators with a role. A tensor whose only use is a Relu or Clip has none, since
-/// the clamp's range serves for both.
+/// the clamp's range serves for both. Nor has a MatMul's output before its bias is added.
 Statistics calibrate(const Model& model, const SampleSource& samples);
 
 }  // namespace onnxquant

@@ -21,8 +21,12 @@ struct Bin {
 class Histogram {
  public:
   static constexpr int kBinsPerOctave = 128;
+  static constexpr size_t kFewestCounted = 8192;
+  static constexpr size_t kWidestStride = 32;
   using Octave = std::array<uint64_t, kBinsPerOctave>;
 
+  /// A large array's tails are counted exactly, and the rest is estimated from a regular sample of
+  /// at least kFewestCounted values. What it adds depends on that array alone.
   void add(std::span<const float> values);
   void merge(const Histogram& other);
   /// Those that hold something, in ascending order.

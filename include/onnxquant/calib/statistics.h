@@ -36,7 +36,7 @@ struct ChannelStatistics {
   double mean_square(size_t channel) const { return square_sum[channel].value() / elements; }
   friend bool operator==(const ChannelStatistics&, const ChannelStatistics&) = default;
 
-  /// 1 around convolutions, -1 around MatMul and Gemm, 0 before a Gemm with transA.
+  /// 1 around convolutions, -1 before MatMul and Gemm, 0 before a Gemm with transA.
   int axis = 0;
   /// In each channel.
   int64_t elements = 0;
@@ -60,7 +60,8 @@ struct TensorStatistics {
   bool has_values() const { return elements > 0; }
   /// The finite values' extremes, or {0, 0} if there were none.
   Range range() const { return has_values() ? Range{min, max} : Range{}; }
-  /// The finite values in ascending order, within range(). Zeros are the bin [0, 0].
+  /// The finite values in ascending order, within range(). Zeros are the bin [0, 0]. The counts
+  /// are estimates away from the tails, so they need not add up to `elements`.
   std::vector<Bin> bins() const;
   friend bool operator==(const TensorStatistics&, const TensorStatistics&) = default;
 
@@ -77,8 +78,8 @@ struct TensorStatistics {
   int64_t zeros = 0;
   int64_t non_finite = 0;
   Histogram histogram;
-  /// Kept around operators with constant weights and throughout a convolutional network, unless
-  /// the number of channels varies. Check its axis and size before use.
+  /// Kept for the input of an operator with constant weights, and throughout a convolutional
+  /// network, unless the number of channels varies. Check its axis and size before use.
   std::optional<ChannelStatistics> channels;
   bool channels_vary = false;
 };

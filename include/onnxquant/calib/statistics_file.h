@@ -30,7 +30,7 @@ StatisticsFile decode_statistics(std::string_view bytes);
 StatisticsFile read_statistics(const std::string& path);
 /// Refuses files of different models, data or splits, and a shard that comes twice.
 StatisticsFile merge_statistics(const std::vector<std::string>& paths);
-/// Empty if it covers every shard, and otherwise a phrase: "shards 2 and 5 of 8 are missing".
+/// Empty if it covers every shard, and otherwise a phrase: "shards 2, 5 of 8 are missing".
 std::string describe_missing_shards(const StatisticsFile& file);
 
 /// Reads a file's statistics, refuses those of another model, and warns of missing shards.
