@@ -1,0 +1,263 @@
+"""Each accuracy technique on a small model where it must help, with ONNX Runtime as the judge."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from harness import make_model, onnxquant, run_ort, save_model, save_samples, sqnr_db
+
+
+class Case:
+    """A model with samples to calibrate on, and others to judge on."""
+
+    def __init__(self, folder, model, draw, count=24):
+        self.folder = folder
+        self.model = save_model(model, folder)
+        self.calib = save_samples([draw() for _ in range(count)], folder)
+        self.unseen = [draw() for _ in range(24)]
+        self.expected = run_ort(self.model, self.unseen)
+        self.output = folder / "out.onnx"
+
+    def quantize(self, *flags, **options):
+        report = self.folder / "report.json"
+        arguments = ["--calib", self.calib, "--report", report, *flags, self.model, self.output]
+        self.done = onnxquant("static", *arguments, **options)
+        self.report = json.loads(report.read_text())
+        return self
+
+    def sqnr(self, *flags):
+        self.quantize(*flags)
+        return sqnr_db(self.expected, run_ort(self.output, self.unseen), "y")
+
+    def used(self, technique):
+        return any(technique in phrase for phrase in self.report["techniques"])
+
+    def float_layers(self):
+        nodes = self.report["nodes"]
+        return [node["name"] for node in nodes if node["has_weights"] and not node["quantized"]]
+
+    def input_scale(self, name):
+        graph = onnx.load(self.output).graph
+        (node,) = (n for n in graph.node if n.op_type == "QuantizeLinear" and n.input[0] == name)
+        (scale,) = (t for t in graph.initializer if t.name == node.input[1])
+        return float(numpy_helper.to_array(scale))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def feeds(array):
+    return {"x": array.astype(np.float32)}
+
+
+def linear(weights, bias=None):
+    inputs, outputs = weights.shape
+    text = f"""g (float[N, {inputs}] x) => (float[N, {outputs}] y) {{
+        [dense] y = Gemm(x, w, b)
+    }}"""
+    return make_model(text, w=weights, b=np.zeros(outputs) if bias is None else bias)
+
+
+def test_auto_range_clips_a_thin_tail(tmp_path, rng):
+    def draw():
+        return feeds(rng.laplace(size=(4096, 32)))
+
+    case = Case(tmp_path, linear(np.eye(32)), draw)
+    assert case.sqnr("--effort", "fast") > case.sqnr("--method", "minmax") + 0.5
+
+
+def test_bias_correction_cancels_the_error_at_the_mean(tmp_path, rng):
+    weights = rng.normal(size=(256, 64))
+    model = linear(weights, bias=-weights.sum(axis=0))
+    case = Case(tmp_path, model, lambda: feeds(1 + 0.1 * rng.normal(size=(16, 256))))
+    assert case.sqnr("--effort", "fast") > case.sqnr("--method", "minmax") + 6
+    assert case.quantize("--effort", "fast").used("bias correction")
+
+
+def test_smoothing_rescues_channels_beside_an_outlier(tmp_path, rng):
+    spread = np.ones(64)
+    spread[[3, 40]] = 100
+    model = linear(rng.normal(size=(64, 64)) / spread[:, None])
+    case = Case(tmp_path, model, lambda: feeds(spread * rng.normal(size=(32, 64))))
+    assert case.sqnr("--method", "minmax") < 15
+    assert case.sqnr("--effort", "fast") > 33
+    assert case.used("SmoothQuant")
+
+
+def test_smoothing_leaves_even_channels_alone(tmp_path, rng):
+    case = Case(
+        tmp_path, linear(rng.normal(size=(64, 64))), lambda: feeds(rng.normal(size=(32, 64)))
+    )
+    assert not case.quantize().used("SmoothQuant")
+
+
+def test_smoothing_does_not_trust_channels_that_seldom_fire(tmp_path, rng):
+    def draw():
+        fires = rng.random((4, 512)) < 0.005
+        return feeds(0.05 * rng.random((4, 512)) + 5 * fires)
+
+    case = Case(tmp_path, linear(rng.normal(size=(512, 64))), draw)
+    assert case.sqnr() > case.sqnr("--method", "minmax") - 0.5
+
+
+def test_compensated_rounding_uses_correlated_inputs(tmp_path, rng):
+    mixing = rng.normal(size=(4, 128))
+    weights = rng.normal(size=(128, 64))
+    weights[0] = 20
+    case = Case(tmp_path, linear(weights), lambda: feeds(rng.uniform(-1, 1, (64, 4)) @ mixing))
+    nearest = case.sqnr("--effort", "fast")
+    assert case.sqnr() > nearest + 3
+    assert case.sqnr("--effort", "best") > nearest + 3
+    assert case.used("compensated rounding")
+
+
+BETWEEN = {
+    "relu": "m = Relu(a)",
+    "relu6": "m = Clip(a, zero, six)",
+    "pool": "r = Relu(a)  m = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(r)",
+    "residual": "c = Conv(x, w3)  s = Add(a, c)  m = Relu(s)",
+    "shuffle": """r = Relu(a)  s = Reshape(r, pairs)  t = Transpose<perm=[0, 2, 1, 3]>(s)
+                  m = Reshape(t, image)""",
+}
+
+
+@pytest.mark.parametrize("between", BETWEEN)
+def test_equalization_evens_out_channels(tmp_path, rng, between):
+    gains = np.geomspace(0.01, 1, 16).reshape(16, 1, 1, 1)
+    read = gains.reshape(2, 8).T.reshape(gains.shape) if between == "shuffle" else gains
+    model = make_model(
+        f"""g (float[1, 8, 12, 12] x) => (float[1, 16, 12, 12] y) {{
+            a = Conv(x, w1, b1)
+            {BETWEEN[between]}
+            y = Conv<group=16, pads=[1, 1, 1, 1]>(m, w2)
+        }}""",
+        w1=gains * rng.normal(size=(16, 8, 1, 1)),
+        b1=gains.ravel() * rng.normal(size=16),
+        w2=rng.normal(size=(16, 1, 3, 3)) / read,
+        w3=gains * rng.normal(size=(16, 8, 1, 1)),
+        zero=0.0,
+        six=6.0,
+        pairs=[1, 2, 8, 144],
+        image=[1, 16, 12, 12],
+    )
+    case = Case(tmp_path, model, lambda: feeds(rng.uniform(-1, 1, (1, 8, 12, 12))))
+    plain = case.sqnr("--method", "minmax")
+    assert case.sqnr("--effort", "fast") > max(plain + 10, 30)
+    assert case.used("equalization")
+
+
+def test_equalization_restores_an_output_whose_channels_differ(tmp_path, rng):
+    gains = np.geomspace(0.01, 1, 16).reshape(16, 1, 1, 1)
+    text = "g (float[1, 8, 12, 12] x) => (float[1, 16, 12, 12] y) { y = Conv(x, w) }"
+    model = make_model(text, w=gains * rng.normal(size=(16, 8, 1, 1)))
+    case = Case(tmp_path, model, lambda: feeds(rng.uniform(-1, 1, (1, 8, 12, 12)))).quantize()
+    weakest = [
+        [{"y": sample["y"][:, 0]} for sample in samples]
+        for samples in (case.expected, run_ort(case.output, case.unseen))
+    ]
+    assert sqnr_db(*weakest, "y") > 18
+
+
+def chain_with_a_fragile_layer(folder, rng, rows, width, length, fragile):
+    """One layer reads values that ride on a large common offset, which its weights cancel."""
+    lines, weights = [], {}
+    for i in range(length):
+        source = "x" if i == 0 else f"t{i - 1}"
+        weight = np.linalg.qr(rng.normal(size=(width, width)))[0]
+        if i == fragile:
+            lines.append(f"shifted = Add({source}, offset)")
+            source, weight = "shifted", weight - weight.mean(axis=0)
+        lines.append(f"[layer{i}] {'y' if i == length - 1 else f't{i}'} = MatMul({source}, w{i})")
+        weights[f"w{i}"] = weight
+    shape = f"float[{rows}, {width}]"
+    text = f"g ({shape} x) => ({shape} y) {{ {' '.join(lines)} }}"
+    model = make_model(text, offset=60 * rng.uniform(-1, 1, (rows, 1)), **weights)
+    return Case(folder, model, lambda: feeds(rng.uniform(-1, 1, (rows, width))), count=4)
+
+
+def test_the_one_harmful_layer_stays_float_unasked(tmp_path, rng):
+    case = chain_with_a_fragile_layer(tmp_path, rng, rows=64, width=256, length=40, fragile=17)
+    assert case.sqnr() > case.sqnr("--prefer", "size") + 6
+    assert case.quantize().float_layers() == ["layer17"]
+
+
+def test_keep_sqnr_leaves_the_fewest_layers_float(tmp_path, rng):
+    case = chain_with_a_fragile_layer(tmp_path, rng, rows=16, width=32, length=7, fragile=4)
+    assert case.sqnr() < 20
+    assert case.quantize("--keep-sqnr", 5).float_layers() == []
+    assert case.sqnr("--keep-sqnr", 28) >= 28
+    assert case.float_layers() == ["layer4"]
+    assert case.sqnr("--keep-sqnr", 90) >= 90
+    assert len(case.float_layers()) == 7
+
+
+def test_keep_sqnr_says_when_an_override_puts_it_out_of_reach(tmp_path, rng):
+    case = chain_with_a_fragile_layer(tmp_path, rng, rows=16, width=32, length=3, fragile=1)
+    case.quantize("--keep-sqnr", 30, *overrides(tmp_path, match="layer1", quantize=True))
+    assert "layer1" not in case.float_layers()
+    assert "out of reach" in case.done.stderr
+
+
+def overrides(folder, **entry):
+    (folder / "config.json").write_text(json.dumps({"nodes": [entry]}))
+    return "--config", folder / "config.json"
+
+
+def test_overrides_set_the_range_of_a_layers_input(tmp_path, rng):
+    case = Case(tmp_path, linear(np.eye(32)), lambda: feeds(rng.laplace(size=(256, 32))))
+    seen = np.concatenate([np.load(file)["x"] for file in case.calib.iterdir()])
+    case.quantize(*overrides(tmp_path, match="dense", method="minmax"))
+    assert case.input_scale("x") == pytest.approx(np.ptp(seen) / 255)
+    case.quantize(*overrides(tmp_path, match="dense", input_range=[-2, 3.1]))
+    assert case.input_scale("x") == pytest.approx(0.02)
+
+
+def test_the_gate_writes_the_report_and_no_model(tmp_path, rng):
+    case = chain_with_a_fragile_layer(tmp_path, rng, rows=16, width=32, length=3, fragile=1)
+    case.quantize("--min-sqnr", 30, "--effort", "fast", status=3)
+    assert not case.output.exists()
+    assert case.quantize("--min-sqnr", 30, "--keep-sqnr", 32).output.exists()
+
+
+def test_samples_are_held_out_only_where_there_are_enough(tmp_path, rng):
+    for count, calibrated in [(8, 8), (40, 35)]:
+        (tmp_path / str(count)).mkdir()
+        model = linear(rng.normal(size=(32, 32)))
+        case = Case(tmp_path / str(count), model, lambda: feeds(rng.normal(size=(8, 32))), count)
+        case.quantize()
+        assert case.report["calibration_samples"] == calibrated
+        assert case.report["verification"]["held_out"] == (calibrated < count)
+
+
+def test_values_that_are_not_finite_get_a_warning_and_spoil_nothing(tmp_path, rng):
+    case = Case(
+        tmp_path, linear(rng.normal(size=(32, 32))), lambda: feeds(rng.normal(size=(8, 32)))
+    )
+    np.savez(case.calib / "bad.npz", **feeds(np.tile([np.nan, np.inf], (8, 16))))
+    assert case.sqnr() > 33
+    assert "NaN or infinity" in case.done.stderr
+
+
+def test_one_warning_tells_how_to_get_past_an_unknown_operator(tmp_path, rng):
+    text = """g (float[8, 32] x) => (float[8, 32] y) {
+        [before] a = MatMul(x, w1)
+        made = acme.Mystery(a)
+        [after] y = MatMul(made, w2)
+    }"""
+    weights = {name: rng.normal(size=(32, 32)) for name in ("w1", "w2")}
+    model = save_model(make_model(text, domains={"acme": 1}, **weights), tmp_path)
+    x = rng.normal(size=(8, 32)).astype(np.float32)
+
+    def warnings(sample, name):
+        calib = save_samples([sample], tmp_path, name)
+        done = onnxquant("static", "--calib", calib, model, tmp_path / "out.onnx")
+        return [line for line in done.stderr.splitlines() if "cannot run" in line]
+
+    (warning,) = warnings({"x": x}, "plain")
+    assert all(word in warning for word in ("acme::Mystery", "'after'", "'made'"))
+    assert warnings({"x": x, "made": x}, "supplied") == []
