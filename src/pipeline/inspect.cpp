@@ -57,7 +57,11 @@ std::string operator_name(const Node& node) {
 
 std::string inspect_command(const InspectRequest& request) {
   const std::unique_ptr<Model> model = load_model(request.input);
-  infer_shapes(*model);
+  if (request.prepare) {
+    prepare(*model);
+  } else {
+    infer_shapes(*model);
+  }
   const Inspection inspection = inspect(*model);
   return request.json ? inspection_json(inspection)
                       : inspection_text(inspection, request.all_values);

@@ -35,6 +35,25 @@ std::set<std::string> repeated_names(const Graph& graph) {
   return repeated;
 }
 
+// Whether a convolution's kernel would not fit if this axis of the input were empty.
+bool must_be_filled(const Value& input, size_t axis) {
+  return axis >= 2 && std::ranges::any_of(input.uses(), [&](const Use& use) {
+           const Node& node = *use.node;
+           const Tensor* weight = node.constant_input(1);
+           if (!node.is("Conv") || use.index != 0 || &node.graph() != &input.graph() || !weight ||
+               axis >= weight->shape().size()) {
+             return false;
+           }
+           const auto* auto_pad = std::get_if<std::string>(node.attributes.find("auto_pad"));
+           if (auto_pad && auto_pad->starts_with("SAME")) return false;
+           const auto* pads = std::get_if<Shape>(node.attributes.find("pads"));
+           const size_t spatial_rank = weight->shape().size() - 2;
+           if (!pads || pads->size() != 2 * spatial_rank) return !pads;
+           const Dim padding = Dim((*pads)[axis - 2]) + (*pads)[spatial_rank + axis - 2];
+           return padding.upper_bound() < weight->shape()[axis];
+         });
+}
+
 }  // namespace
 
 void Symbols::type_inputs(const Graph& graph) {
@@ -50,7 +69,8 @@ void Symbols::type_inputs(const Graph& graph) {
     for (const DeclaredDim& dim : *declared.shape) {
       const auto symbol = [&](std::string name) {
         return Dim::symbol({input_symbol_name(std::move(name)), DimSymbol::Source::kInput,
-                            cat("axis ", shape.size(), " of the input ", quote(input->name()))});
+                            cat("axis ", shape.size(), " of the input ", quote(input->name())),
+                            must_be_filled(*input, shape.size()) ? 1 : 0});
       };
       if (dim.size >= 0) {
         shape.emplace_back(*dim.size);

@@ -11,6 +11,9 @@ CommandPointer make_inspect_command(CLI::App& program) {
   command->add_argument("MODEL", "Any ONNX model", request->input);
   command->add_switch("--json", "Print JSON", request->json);
   command->add_switch("--all", "List every tensor in the text too", request->all_values);
+  command->add_option("--no-prepare", Command::Arity::kSwitch, "",
+                      "Show the graph as it is, without folding",
+                      [request](const std::string&) { request->prepare = false; });
   command->set_action([request](Command& self) {
     self.require_argument("MODEL", request->input);
     print_result(inspect_command(*request));

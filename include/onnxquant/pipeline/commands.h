@@ -63,6 +63,8 @@ struct InspectRequest {
   bool json = false;
   /// Lists every value in the text too, not only the interface and the unknowns.
   bool all_values = false;
+  /// Off: the graph is shown exactly as the file has it.
+  bool prepare = true;
 };
 std::string inspect_command(const InspectRequest& request);
 /// A Markdown page of the operators that the executor runs and lacks.
