@@ -1,10 +1,21 @@
-// Shape rules for the standard operators of transformers, which run by their function bodies.
+// The standard operators of transformers. Attention has a kernel because libonnx's function body
+// lacks sliding windows and turns a fully masked row into NaN.
+#include <algorithm>
+#include <cmath>
+
+#include "onnxquant/compute/gemm.h"
+#include "onnxquant/compute/vector.h"
+#include "onnxquant/ops/decomposition.h"
+#include "onnxquant/ops/strides.h"
+#include "onnxquant/support/parallel.h"
 #include "operands.h"
 
 namespace onnxquant {
 namespace {
 
-Dim head_count(const Attributes& attributes, std::string_view name) {
+enum Input : size_t { kQueries, kKeys, kValues, kMask, kPastKey, kPastValue, kValidLengths };
+
+int64_t head_count(const Attributes& attributes, std::string_view name) {
   const int64_t count = attributes.get_int(name);
   require(count > 0, name, " must be positive");
   return count;
@@ -19,7 +30,6 @@ Dims split_heads(ShapeContext& context, size_t index, size_t rank, std::string_v
 }
 
 void infer_attention(ShapeContext& context) {
-  constexpr size_t kPastKey = 4;
   const DataType type = context.input(0).element, value_type = context.input(2).element;
   if (!context.shape(0)) {
     for (size_t i = 0; i < context.output_count(); ++i)
@@ -39,6 +49,142 @@ void infer_attention(ShapeContext& context) {
   context.set_output(3, type, Dims{q[0], q[1], q[2], total});
 }
 
+Tensor split_heads(const KernelContext& context, size_t index, std::string_view attribute) {
+  const Tensor& x = context.input(index);
+  require_rank(x, context.input(kQueries).rank() == 3 ? 3 : 4, "each of Q, K and V");
+  if (x.rank() == 4) return x;
+  const int64_t heads = head_count(context.attributes(), attribute);
+  return transpose(x.reshaped({x.dim(0), x.dim(1), heads, x.dim(2) / heads}), {0, 2, 1, 3});
+}
+
+Tensor after_past(const KernelContext& context, size_t past_input, const Tensor& heads) {
+  return context.has_input(past_input) ? concatenate({context.input(past_input), heads}, 2) : heads;
+}
+
+/// Turns a query's products with the keys into the weights of the values.
+class Weighting {
+ public:
+  /// `scores` is the shape [batch, heads, queries, keys].
+  Weighting(const KernelContext& context, const Shape& scores, int64_t head_size);
+  /// `shown` receives the stage that qk_matmul_output_mode names, unless it is null.
+  void apply(int64_t batch, int64_t head, int64_t query, std::span<float> row, float* shown) const;
+
+ private:
+  /// The keys [first, second) that are left by padding, causality and the window.
+  std::pair<int64_t, int64_t> visible_keys(int64_t batch, int64_t query, int64_t keys) const;
+
+  float scale_, softcap_;
+  int64_t shown_stage_, left_window_, right_window_, queries_, past_;
+  std::vector<int64_t> valid_lengths_;
+  Tensor bias_;
+  Shape bias_strides_;
+};
+
+Weighting::Weighting(const KernelContext& context, const Shape& scores, int64_t head_size)
+    : scale_(context.attributes().get_float("scale", 1 / std::sqrt(head_size))),
+      softcap_(context.attributes().get_float("softcap", 0)),
+      shown_stage_(context.attributes().get_int("qk_matmul_output_mode", 0)),
+      left_window_(context.attributes().get_int("left_window_size", -1)),
+      right_window_(context.attributes().get_int("right_window_size", -1)),
+      queries_(scores[2]),
+      past_(context.has_input(kPastKey) ? context.input(kPastKey).dim(2) : 0) {
+  require(shown_stage_ >= 0 && shown_stage_ <= 3, "unknown qk_matmul_output_mode ", shown_stage_);
+  if (context.attributes().get_int("is_causal", 0)) right_window_ = 0;
+  if (context.has_input(kValidLengths)) {
+    require_shape(context.input(kValidLengths), {scores[0]}, "nonpad_kv_seqlen");
+    valid_lengths_ = context.input(kValidLengths).to_ints();
+    for (int64_t& length : valid_lengths_) length = std::clamp<int64_t>(length, 0, scores[3]);
+  }
+  if (!context.has_input(kMask)) return;
+  const Tensor& mask = context.input(kMask);
+  bias_ = mask.cast(DataType::kFloat);
+  if (mask.type() == DataType::kBool) {
+    for (float& value : bias_.mutable_values<float>()) value = value != 0 ? 0 : -INFINITY;
+  }
+  require(mask.dim(-1) <= scores[3], "the mask has shape ", mask.shape(), ", but there are ",
+          scores[3], " keys");
+  bias_strides_ = broadcast_strides(mask.shape(), {scores[0], scores[1], scores[2], mask.dim(-1)});
+}
+
+std::pair<int64_t, int64_t> Weighting::visible_keys(int64_t batch, int64_t query,
+                                                    int64_t keys) const {
+  int64_t begin = 0, end = valid_lengths_.empty() ? keys : valid_lengths_[batch];
+  const int64_t place = query + (valid_lengths_.empty() ? past_ : end - queries_);
+  if (bias_.is_defined()) end = std::min(end, bias_.dim(-1));
+  if (left_window_ >= 0 && left_window_ < place) begin = place - left_window_;
+  if (right_window_ >= 0 && right_window_ < end - place)
+    end = std::max<int64_t>(place + right_window_ + 1, 0);
+  return {std::min(begin, end), end};
+}
+
+void Weighting::apply(int64_t batch, int64_t head, int64_t query, std::span<float> row,
+                      float* shown) const {
+  const auto finish_stage = [&](int stage) {
+    if (shown && stage == shown_stage_) std::ranges::copy(row, shown);
+  };
+  compute::rescale(row, 0, scale_, 0, row.data());
+  finish_stage(0);
+  if (softcap_ > 0) {
+    compute::rescale(row, 0, 1 / softcap_, 0, row.data());
+    compute::apply(compute::Unary::kTanh, row, row.data());
+    compute::rescale(row, 0, softcap_, 0, row.data());
+  }
+  finish_stage(1);
+  const auto [begin, end] = visible_keys(batch, query, row.size());
+  std::ranges::fill(row.first(begin), -INFINITY);
+  std::ranges::fill(row.subspan(end), -INFINITY);
+  if (bias_.is_defined() && begin < end) {
+    const float* bias = bias_.data<float>() + batch * bias_strides_[0] + head * bias_strides_[1] +
+                        query * bias_strides_[2];
+    compute::combine(compute::Binary::kAdd, &row[begin], 1, bias + begin, 1, &row[begin],
+                     end - begin);
+  }
+  finish_stage(2);
+  if (std::ranges::all_of(row, [](float score) { return score == -INFINITY; })) {
+    std::ranges::fill(row, 0);
+  } else {
+    compute::softmax(row, row.data());
+  }
+  finish_stage(3);
+}
+
+void run_attention(KernelContext& context) {
+  const Tensor q = split_heads(context, kQueries, "q_num_heads");
+  const Tensor k = after_past(context, kPastKey, split_heads(context, kKeys, "kv_num_heads"));
+  const Tensor v = after_past(context, kPastValue, split_heads(context, kValues, "kv_num_heads"));
+  const int64_t batch = q.dim(0), heads = q.dim(1), queries = q.dim(2), depth = q.dim(3);
+  const int64_t key_heads = k.dim(1), keys = k.dim(2), width = v.dim(3);
+  require_shape(k, {batch, key_heads, keys, depth}, "K");
+  require_shape(v, {batch, key_heads, keys, width}, "V");
+  require(key_heads > 0 && heads % key_heads == 0, heads, " heads cannot share ", key_heads);
+  require(depth > 0 && width > 0, "the heads are empty");
+  const Weighting weighting(context, {batch, heads, queries, keys}, depth);
+  Tensor y = Tensor::zeros(DataType::kFloat, {batch, heads, queries, width});
+  Tensor shown;
+  if (context.wants_output(3))
+    shown = context.make_output(3, DataType::kFloat, {batch, heads, queries, keys});
+  parallel_for_each(queries > 0 && keys > 0 ? batch * heads : 0, [&](int64_t head) {
+    const int64_t key_head = head / (heads / key_heads);
+    Tensor scores = Tensor::uninitialized(DataType::kFloat, {queries, keys});
+    compute::gemm(queries, keys, depth, {q.data<float>() + head * queries * depth, depth},
+                  {k.data<float>() + key_head * keys * depth, depth, true},
+                  scores.mutable_data<float>(), keys);
+    for (int64_t i = 0; i < queries; ++i) {
+      weighting.apply(
+          head / heads, head % heads, i, scores.mutable_values<float>().subspan(i * keys, keys),
+          shown.is_defined() ? shown.mutable_data<float>() + (head * queries + i) * keys : nullptr);
+    }
+    compute::gemm(queries, width, keys, {scores.data<float>(), keys},
+                  {v.data<float>() + key_head * keys * width, width},
+                  y.mutable_data<float>() + head * queries * width, width);
+  });
+  if (context.input(kQueries).rank() == 3)
+    y = transpose(y, {0, 2, 1, 3}).reshaped({batch, queries, heads * width});
+  context.set_output(0, y);
+  context.set_output(1, k);
+  context.set_output(2, v);
+}
+
 void infer_linear_attention(ShapeContext& context) {
   constexpr size_t kPastState = 3;
   const Dims q = split_heads(context, 0, 3, "q_num_heads");
@@ -48,18 +194,56 @@ void infer_linear_attention(ShapeContext& context) {
                      Dims{q[0], v[1], q[3], v[3]});
 }
 
+/// How many past samples a causal convolution reads.
+Dim causal_history(const Attributes& attributes, const Dim& kernel) {
+  return (kernel - 1) * attributes.get_int("dilation", 1);
+}
+
 void infer_causal_conv(ShapeContext& context) {
   const Dims input = dims_of_rank(context, 0, 3);
+  const Dim history = causal_history(context.attributes(), dims_of_rank(context, 1, 3)[2]);
   context.set_output(0, context.input(0).element, input);
-  context.set_output(1, context.input(0).element,
-                     Dims{input[0], input[1], dims_of_rank(context, 1, 3)[2] - 1});
+  context.set_output(1, context.input(0).element, Dims{input[0], input[1], history});
+}
+
+void build_causal_conv(NodeBuilder& build) {
+  const int64_t length = build.input_dim(0, 2);
+  const int64_t history =
+      causal_history(build.attributes(), build.input_dim(1, 2)).constant().value_or(-1);
+  require(history >= 0, "the kernel size and the dilation must be positive");
+  Value* y = build.input(0);
+  Value* past = build.optional_input(3);
+  Value* padded = past ? build.op("Concat", {past, y}, {{"axis", int64_t{2}}})
+                       : build.op("Pad", {y, build.integers({0, 0, history, 0, 0, 0})});
+  build.set_output(1, build.slice(padded, 2, length, INT64_MAX));
+  y = length == 0
+          ? build.op("Identity", {y})
+          : build.main_op("Conv", {padded, build.input(1), build.optional_input(2)},
+                          {{"group", build.input_dim(1, 0)},
+                           {"dilations", Shape{build.attributes().get_int("dilation", 1)}}});
+  const bool activates =
+      choice_index(build.attributes(), "activation", {"none", "silu", "swish"}) > 0;
+  build.set_output(0, activates ? build.op("Mul", {y, build.op("Sigmoid", {y})}) : y);
+}
+
+void build_gated_unit(NodeBuilder& build) {
+  const std::string_view activation = build.node().is("GeGLU") ? "Gelu" : "Swish";
+  Value* gate = build.op(activation, {build.input(0)}, build.attributes());
+  build.set_output(0, build.main_op("Mul", {gate, build.input(1)}));
 }
 
 const OperatorFamily kFamily{
-    {"Attention", infer_attention},
+    {"Attention", infer_attention, run_attention, Role::kFloatOnly, Precision::kFloat},
     {"LinearAttention", infer_linear_attention},
-    {"CausalConvWithState", infer_causal_conv},
     {"RotaryEmbedding", infer_like_input},
+};
+
+constexpr int kSwishOpset = 24;
+
+const DecomposedFamily kDecomposed{
+    {"", "CausalConvWithState", build_causal_conv, kOldestOpset, false, infer_causal_conv},
+    {"", "GeGLU", build_gated_unit, kSwishOpset},
+    {"", "SwiGLU", build_gated_unit, kSwishOpset},
 };
 
 }  // namespace

@@ -117,7 +117,7 @@ void run_expansion(KernelContext& context) {
 DecomposedFamily::DecomposedFamily(std::initializer_list<Decomposition> family) {
   for (const Decomposition& member : family) {
     const OperatorFamily registered{{member.op_type, member.infer ? member.infer : infer_expansion,
-                                     run_expansion, Role::kFloatOnly, Precision::kAny,
+                                     run_expansion, Role::kFloatOnly, Precision::kFloatAndDouble,
                                      member.domain}};
     decompositions().push_back(member);
   }

@@ -1,9 +1,10 @@
-// Einsum, as a chain of matrix products, and Det.
+// Einsum, as a chain of matrix products, GroupedMatMul and Det.
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 #include <map>
 
+#include "onnxquant/ops/arithmetic.h"
 #include "onnxquant/ops/linear.h"
 #include "onnxquant/ops/strides.h"
 #include "operands.h"
@@ -183,6 +184,42 @@ void run_einsum(KernelContext& context) {
   context.set_output(0, contraction.arrange(result, equation.output).cast(given));
 }
 
+void infer_grouped_matmul(ShapeContext& context) {
+  Dims shape = dims_of_rank(context, 2, 2);
+  shape.push_back(dims_of_rank(context, 1, 3)[context.attributes().get_int("transB", 0) ? 1 : 2]);
+  context.set_output(0, context.input(0).element, shape);
+}
+
+void run_grouped_matmul(KernelContext& context) {
+  const Tensor& input = context.input(0);
+  const Tensor& weights = context.input(1);
+  const Tensor& choices = context.input(2);
+  require_rank(weights, 3, "weights");
+  require_rank(choices, 2, "group_indices");
+  const bool is_transposed = context.attributes().get_int("transB", 0);
+  const int64_t width = weights.dim(is_transposed ? 1 : 2);
+  require_shape(input, {choices.dim(0), weights.dim(is_transposed ? 2 : 1)}, "the input");
+  if (context.has_input(3)) require_shape(context.input(3), {weights.dim(0), width}, "the bias");
+  Tensor output = context.make_output(0, input.type(), {choices.dim(0), choices.dim(1), width});
+  std::map<int64_t, std::vector<int64_t>> places_of_group;
+  for (int64_t place = 0; const int64_t group : choices.to_ints()) {
+    require(group >= 0 && group < weights.dim(0), "there is no group ", group);
+    places_of_group[group].push_back(place++);
+  }
+  const auto row = [](const Tensor& tensor, int64_t i) { return slice_axis(tensor, 0, i, i + 1); };
+  for (const auto& [group, places] : places_of_group) {
+    std::vector<Tensor> tokens;
+    for (const int64_t place : places) tokens.push_back(row(input, place / choices.dim(1)));
+    Tensor y = matmul(concatenate(tokens, 0), row(weights, group), false, is_transposed);
+    if (context.has_input(3)) y = combine(compute::Binary::kAdd, y, row(context.input(3), group));
+    const size_t bytes = y.bytes().size() / places.size();
+    for (size_t i = 0; i < places.size(); ++i) {
+      std::ranges::copy(y.bytes().substr(i * bytes, bytes),
+                        output.mutable_bytes() + places[i] * bytes);
+    }
+  }
+}
+
 void infer_det(ShapeContext& context) {
   std::optional<Dims> shape = context.input(0).shape;
   require(!shape || shape->size() >= 2, "the input is no matrix");
@@ -227,6 +264,7 @@ void run_det(KernelContext& context) {
 
 const OperatorFamily kFamily{
     {"Einsum", infer_einsum, run_einsum},
+    {"GroupedMatMul", infer_grouped_matmul, run_grouped_matmul},
     {"Det", infer_det, run_det},
 };
 

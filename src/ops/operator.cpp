@@ -27,6 +27,24 @@ const Operator* find_registered(std::string_view domain, std::string_view op_typ
   return nullptr;
 }
 
+/// The operators whose kernels follow the standard up to kReviewedOpset, past what libonnx knows.
+constexpr int kReviewedOpset = 29;
+constexpr std::string_view kAheadOfLibonnx[] = {
+    "Attention", "CausalConvWithState", "Expm1",
+    "GeGLU",     "GroupedMatMul",       "HammingWindow",
+    "Log1p",     "LogCumSumExp",        "SimplifiedLayerNormalization",
+    "SwiGLU"};
+
+/// A new version of an operator brings new attributes or inputs, whose defaults keep the old
+/// meaning, or new types and modes, which the kernels refuse. Released opsets gain attributes too,
+/// which a function body would ignore.
+bool is_known_version(const Node& node, const Operator& op) {
+  if (op.run && node.opset() <= newest_known_opset()) return true;
+  if (node.opset() <= kReviewedOpset && std::ranges::count(kAheadOfLibonnx, op.op_type))
+    return true;
+  return fits_known_schema(node);
+}
+
 bool needs_conversion(DataType type, Precision precision) {
   return (is_half(type) && precision != Precision::kAny) ||
          (type == DataType::kDouble && precision == Precision::kFloat);
@@ -45,10 +63,7 @@ OperatorFamily::OperatorFamily(std::initializer_list<Operator> operators) {
 
 const Operator* find_operator(const Node& node) {
   const Operator* op = find_registered(node.domain, node.op_type);
-  // A new version of an operator brings new attributes or inputs, whose defaults keep the old
-  // meaning, or new types and modes, which the kernels refuse.
-  const bool is_newer = op && node.domain.empty() && node.opset() > newest_known_opset();
-  return is_newer && !fits_known_schema(node) ? nullptr : op;
+  return op && (!node.domain.empty() || is_known_version(node, *op)) ? op : nullptr;
 }
 
 Role role_of(const Node& node) {

@@ -169,8 +169,8 @@ float source_coordinate(float x, const AxisResize& axis, Mapping mapping) {
   const float last = axis.from - 1;
   switch (mapping) {
     case Mapping::kHalfPixelSymmetric:
-      return axis.from / 2.0F * (1 - axis.to / (axis.scale * axis.from)) + (x + 0.5F) / axis.scale -
-             0.5F;
+      return axis.from / 2.0F * (1 - axis.to / (axis.scale * axis.from)) + (x + 0.5) / axis.scale -
+             0.5;
     case Mapping::kPytorchHalfPixel:
       return axis.to > 1 ? (x + 0.5F) / axis.scale - 0.5F : 0;
     case Mapping::kAlignCorners:

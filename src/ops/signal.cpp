@@ -1,6 +1,7 @@
 // DFT, STFT, the windows and MelWeightMatrix.
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "fourier_transform.h"
 #include "onnxquant/ops/strides.h"
@@ -163,6 +164,29 @@ void infer_window(ShapeContext& context) {
   context.set_output(0, output_datatype(context.attributes()), Dims{scalar_or_unknown(context, 0)});
 }
 
+void run_cosine_window(KernelContext& context, double constant, double first, double second) {
+  Tensor window = Tensor::uninitialized(DataType::kDouble, {context.input(0).to_int()});
+  const double period = window.size() - (context.attributes().get_int("periodic", 1) ? 0 : 1);
+  for (int64_t i = 0; i < window.size(); ++i) {
+    const double angle = 2 * std::numbers::pi * i / period;
+    window.mutable_data<double>()[i] =
+        constant - first * std::cos(angle) + second * std::cos(2 * angle);
+  }
+  context.set_output(0, window.cast(output_datatype(context.attributes())));
+}
+
+void run_blackman_window(KernelContext& context) { run_cosine_window(context, 0.42, 0.5, 0.08); }
+
+void run_hann_window(KernelContext& context) { run_cosine_window(context, 0.5, 0.5, 0); }
+
+void run_hamming_window(KernelContext& context) {
+  constexpr int kFirstOpsetWithCoefficients = 29;
+  if (context.opset() < kFirstOpsetWithCoefficients)
+    return run_cosine_window(context, 25.0 / 46, 21.0 / 46, 0);
+  run_cosine_window(context, context.attributes().get_float("alpha", 0.54F),
+                    context.attributes().get_float("beta", 0.46F), 0);
+}
+
 void infer_mel_weight_matrix(ShapeContext& context) {
   context.set_output(
       0, output_datatype(context.attributes()),
@@ -198,9 +222,9 @@ void run_mel_weight_matrix(KernelContext& context) {
 const OperatorFamily kFamily{
     {"DFT", infer_dft, run_dft},
     {"STFT", infer_stft, run_stft},
-    {"BlackmanWindow", infer_window},
-    {"HammingWindow", infer_window},
-    {"HannWindow", infer_window},
+    {"BlackmanWindow", infer_window, run_blackman_window},
+    {"HammingWindow", infer_window, run_hamming_window},
+    {"HannWindow", infer_window, run_hann_window},
     {"MelWeightMatrix", infer_mel_weight_matrix, run_mel_weight_matrix, Role::kFloatOnly,
      Precision::kAny},
 };

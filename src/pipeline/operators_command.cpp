@@ -45,13 +45,15 @@ std::string standard_sections(const std::vector<const Operator*>& operators) {
 
 std::string non_standard_section(const std::vector<const Operator*>& operators) {
   std::string text =
-      "\n## Non-standard\n\n"
+      "\n## From later opsets and other domains\n\n"
       "These run too. One that hides weights is split into standard operators, so that it can be\n"
       "quantized. The others stay in the model as they are.\n\n"
       "| Domain | Operator | Split |\n|---|---|---|\n";
   for (const Operator* op : operators) {
     const Decomposition* decomposition = find_decomposition(op->domain, op->op_type);
-    if (op->domain.empty() && !decomposition) continue;
+    if (op->domain.empty() &&
+        std::ranges::count(standard_operators(), op->op_type, &StandardOperator::op_type))
+      continue;
     text += cat("| ", op->domain.empty() ? "ai.onnx" : op->domain, " | ", op->op_type, " | ",
                 decomposition && decomposition->has_weights ? "yes" : "no", " |\n");
   }
