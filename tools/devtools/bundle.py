@@ -18,7 +18,7 @@ _GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d+")
 _OLDEST_GLIBC = 17
 
 _NOTICE = """\
-onnxquant is under the licence in onnxquant/. It comes with the unmodified conda-forge builds of the
+onnxquant is under the licence in onnxquant/. It comes with conda-forge's builds of the
 packages below, as shared libraries or compiled in. Each one's licence is in the folder of its name,
 and https://conda-forge.org/packages/ leads to its source.
 
@@ -72,7 +72,6 @@ def _copy_relocatable(source: Path, target: Path) -> None:
     _output(_binutil("strip"), "--strip-unneeded", "-o", target, source)
     target.chmod(0o755)
     # Unlike RUNPATH, RPATH goes before a user's LD_LIBRARY_PATH, which may hold another protobuf.
-    _output("patchelf", "--remove-rpath", target)
     _output("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", target)
 
 

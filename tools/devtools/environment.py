@@ -17,14 +17,17 @@ PREFIX = Path(os.environ.get("ONNXQUANT_ENV", ROOT / ".env")).absolute()
 PYTHON = PREFIX / "bin" / "python"
 
 _ENVIRONMENT_FILE = ROOT / "environment.yml"
-_RATTLER = "py-rattler==0.30.0"
+# The older release is the last for Python 3.9.
+_RATTLER = "py-rattler==0.30.0" if sys.version_info >= (3, 10) else "py-rattler==0.25.0"
 _RATTLER_SCRIPT = """
-import asyncio, sys
+import asyncio, os, sys
 from rattler import VirtualPackage, install, solve
 async def create(prefix, specs):
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
     await install(records, prefix, show_progress=False)
 asyncio.run(create(sys.argv[1], sys.argv[2:]))
+# Its threads can crash the interpreter's shutdown.
+os._exit(0)
 """
 
 
