@@ -104,6 +104,8 @@ void drop_default_attributes(Model& model) {
     const Schema* schema = node.domain.empty() ? schema_of(node) : nullptr;
     // TensorRT wants to see the axis of a Q/DQ node.
     if (!schema || node.op_type.ends_with("uantizeLinear")) return;
+    // onnx's checker infers such a node from its function body, and gives that no defaults.
+    if (!schema->has_type_and_shape_inference_function()) return;
     std::vector<std::string> repeated;
     for (const auto& [name, value] : node.attributes.entries()) {
       if (is_default(*schema, name, value) || is_default_for_each_axis(node, name, value)) {

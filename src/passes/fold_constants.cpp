@@ -92,6 +92,23 @@ bool fold_proved_contents(Node& node) {
   return true;
 }
 
+bool fold_reshape_target(Node& reshape) {
+  if (!reshape.is("Reshape") || !has_form(reshape, 2) || reshape.constant_input(1)) return false;
+  const std::optional<Dims>& sizes = reshape.input(1)->type.contents;
+  const std::optional<Dims>& input = reshape.input(0)->type.shape;
+  if (!sizes || !input) return false;
+  Shape target;
+  for (size_t i = 0; i < sizes->size(); ++i) {
+    const std::optional<int64_t> size = (*sizes)[i].constant();
+    const bool is_copied = !size && i < input->size() && (*sizes)[i] == (*input)[i];
+    if (!is_copied && size.value_or(0) == 0) return false;
+    target.push_back(size.value_or(0));  // 0 means the input's size
+  }
+  reshape.attributes.erase("allowzero");
+  replace_constant_input(reshape, 1, Tensor::vector(target), reshape.output()->name() + "_shape");
+  return true;
+}
+
 Graph* taken_branch(const Node& node) {
   const Tensor* condition = node.is("If") ? node.constant_input(0) : nullptr;
   if (!condition || condition->type() != DataType::kBool || condition->size() != 1) return nullptr;

@@ -62,7 +62,7 @@ class Simplifier {
       ++summary_.folded_nodes;
       return true;
     }
-    return use_hard_sigmoid(node);
+    return (fold_shapes_ && fold_reshape_target(node)) || use_hard_sigmoid(node);
   }
 
   ShapeInference inference_;
@@ -70,6 +70,21 @@ class Simplifier {
   GrowthBudget& budget_;
   PrepareSummary& summary_;
 };
+
+/// Two inputs may give a dim one name and still differ in it, and runtimes let them. So nothing is
+/// folded on the strength of a name.
+void simplify_without_dim_names(Model& model, bool fold_shapes, GrowthBudget& budget,
+                                PrepareSummary& summary) {
+  const std::vector<Value*>& inputs = model.graph().inputs();
+  std::vector<DeclaredType> declared;
+  for (Value* input : inputs) {
+    declared.push_back(input->declared);
+    if (!input->declared.shape) continue;
+    for (DeclaredDim& dim : *input->declared.shape) dim.name.clear();
+  }
+  Simplifier(model, fold_shapes, budget, summary).simplify(model.graph());
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i]->declared = std::move(declared[i]);
+}
 
 void fold_into_layers(Graph& graph, GrowthBudget& budget, PrepareSummary& summary) {
   for (Node* node : graph.node_snapshot()) {
@@ -88,7 +103,7 @@ void optimize(Model& model, bool fold_shapes, PrepareSummary& summary) {
   summary.split_fused_nodes = split_fused_operators(model);
   drop_default_attributes(model);
   GrowthBudget budget(model);
-  Simplifier(model, fold_shapes, budget, summary).simplify(model.graph());
+  simplify_without_dim_names(model, fold_shapes, budget, summary);
   model.graph().remove_unused();
   // Afterwards, or the 3 of a hard sigmoid would go into a bias.
   model.graph().for_each_graph([&](Graph& graph) { fold_into_layers(graph, budget, summary); });

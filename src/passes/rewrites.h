@@ -17,6 +17,8 @@ bool is_pure(const Node& node);
 bool fold_constants(Node& node, GrowthBudget& budget);
 /// Replaces a node whose result shape inference knows.
 bool fold_proved_contents(Node& node);
+/// Gives a Reshape a constant target, where each size that varies is the input's own.
+bool fold_reshape_target(Node& reshape);
 /// The branch that an If always takes, or null.
 Graph* taken_branch(const Node& node);
 void inline_branch(Node& node, Graph& branch);
