@@ -75,6 +75,9 @@ constexpr auto kSettings =
              [](Settings& s, Text text) { s.request.quant.exclude.emplace_back(text); }},
             {"include", kRepeated, kNodes, "PATTERN", "Quantize only these; --exclude wins",
              [](Settings& s, Text text) { s.request.quant.include.emplace_back(text); }},
+            {"allow-unmatched", kSwitch, kNodes, "",
+             "A pattern that selects nothing is only a warning",
+             [](Settings& s, Text text) { s.request.quant.allow_unmatched = parse_switch(text); }},
             {"weights", kValue, kNodes, "TYPE", "int8 (default) or uint8",
              [](Settings& s, Text text) {
                s.request.quant.weights = parse_choice<DataType>(
@@ -91,8 +94,8 @@ constexpr auto kSettings =
             {"stats", kPath, kCalibration, "FILE",
              "From calibrate or merge, beside or instead of --calib",
              [](Settings& s, Text text) { s.request.statistics = text; }},
-            {"method", kValue, kCalibration, "NAME",
-             "auto (default), minmax, entropy, percentile or mse",
+            {"method", kValue, kCalibration,
+             "NAME", "auto (default), minmax, entropy, percentile or mse",
              [](Settings& s, Text text) { s.request.quant.ranges.method = parse_method(text); }},
             {"percentile", kValue, kCalibration, "P", "For --method percentile (default 99.999)",
              [](Settings& s, Text text) {

@@ -20,6 +20,22 @@ bool is_dequantized(const Value* value) {
   return false;
 }
 
+/// A constant that is stored as bytes, or that passes through a QuantizeLinear.
+bool is_integer_weight(const Value* value) {
+  bool is_rounded = false;
+  for (; value && value->producer(); value = value->producer()->input(0)) {
+    const Node& node = *value->producer();
+    if (node.op_type == "QuantizeLinear" || node.op_type == "DequantizeLinear") {
+      is_rounded = true;
+    } else if (!node.is("Cast") && role_of(node) != Role::kMovesValues) {
+      return false;
+    }
+  }
+  if (!value || !value->constant()) return false;
+  const DataType stored = value->constant()->type();
+  return is_rounded || stored == DataType::kInt8 || stored == DataType::kUint8;
+}
+
 const Node* only_user_if(const Value& value, std::string_view op_type) {
   const Node* user = value.only_user();
   return user && user->op_type == op_type ? user : nullptr;
@@ -122,14 +138,12 @@ bool is_quantized_layer(const Node& node) {
       "DynamicQuantizeMatMul", "DynamicQuantizeLSTM", "MatMulIntegerToFloat"};
   if (std::ranges::count(kIntegerLayers, node.op_type)) return true;
   if (node.is("Gather")) {
-    const Tensor* table = node.constant_input(0);
-    const Node* source = node.input(0) ? node.input(0)->producer() : nullptr;
-    if (source && source->op_type == "DequantizeLinear") table = source->constant_input(0);
-    return table && table->rank() >= 2 && is_integer(table->type()) &&
-           bit_width(table->type()) == 8;
+    return is_integer_weight(node.input(0)) &&
+           node.input(0)->type.shape.value_or(Dims()).size() > 1;
   }
-  return role_of(node) == Role::kWeighted && is_dequantized(node.input(0)) &&
-         is_dequantized(node.input(1));
+  if (role_of(node) != Role::kWeighted) return false;
+  return is_integer_weight(node.input(0)) || is_integer_weight(node.input(1)) ||
+         (is_dequantized(node.input(0)) && is_dequantized(node.input(1)));
 }
 
 std::vector<Segment> find_segments(const Model& reference, const Model& quantized) {

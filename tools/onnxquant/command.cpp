@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "onnxquant/compute/isa.h"
 #include "onnxquant/pipeline/config.h"
 #include "onnxquant/pipeline/setting_values.h"
 #include "onnxquant/support/error.h"
@@ -115,6 +116,7 @@ ExitCode Command::run() {
   if (!config_.empty()) apply_config(MappedFile(config_).bytes(), config_, settings_);
   for (const auto& handle : deferred_) handle();
   set_thread_count(settings_.threads);
+  log_debug(cat("computing with ", compute::active_isa()));
   return action_(*this);
 }
 

@@ -52,6 +52,8 @@ void add_modelopt_selection(Command& command) {
       std::string pattern = prefix + text;
       for (size_t at = 0; (at = pattern.find(".*", at)) != std::string::npos;) pattern.erase(at, 1);
       command.set(setting, pattern);
+      // Its scripts list operator types whether or not the model has them.
+      if (*prefix) command.set("allow-unmatched", "true");
     });
   }
 }

@@ -1,0 +1,135 @@
+"""Exit codes, streams, config files and the flags of other tools."""
+
+import json
+import os
+import pty
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+
+from harness import BINARY, make_model, onnxquant, save_model, save_samples
+
+COMMANDS = ["static", "dynamic", "preprocess", "calibrate", "merge", "compare", "inspect", "run"]
+STATIC = ["static", "--calib", "calib", "model.onnx", "out.onnx"]
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    model = make_model(
+        """
+        net (float[4, 16] x) => (float[4, 16] y) {
+          [encoder] h = MatMul(x, w1)
+          t = Tanh(h)
+          [decoder] y = MatMul(t, w2)
+        }""",
+        w1=random.normal(0, 0.2, (16, 16)),
+        w2=random.normal(0, 0.2, (16, 16)),
+    )
+    save_model(model, tmp_path)
+    stacked = random.normal(size=(6, 4, 16)).astype(np.float32)
+    save_samples([{"x": x} for x in stacked], tmp_path)
+    np.save(tmp_path / "stacked.npy", stacked.reshape(24, 16))
+    monkeypatch.chdir(tmp_path)
+
+
+def quantized_layers(report):
+    return [
+        n["name"]
+        for n in json.loads(report.read_text())["nodes"]
+        if n["has_weights"] and n["quantized"]
+    ]
+
+
+def test_version():
+    assert onnxquant("--version").stdout.startswith("onnxquant 0.")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example(command):
+    assert f"Examples:\n  onnxquant {command} " in onnxquant(command, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "static"),
+        (["quantize"], "quantize"),
+        (["static", "model.onnx", "out.onnx"], "--calib or --stats"),
+        (STATIC[:-1], "OUT is required"),
+        ([*STATIC, "--method", "kl"], "--method: expected one of"),
+        ([*STATIC, "--target", "tflite"], "tflite"),
+        ([*STATIC, "--size", "224"], "480x640"),
+        ([*STATIC, "--std", "0"], "divided by 0"),
+        ([*STATIC, "--report", "r.txt"], ".json or .html"),
+        ([*STATIC, "--quantize_mode", "fp8"], "int8"),
+        ([*STATIC, "--dq_only"], "--dq_only: not supported"),
+        (["calibrate", "--calib", "calib", "--shard", "3/2", "model.onnx", "s"], "--shard"),
+    ],
+)
+def test_bad_usage_exits_2(arguments, words, tmp_path):
+    done = onnxquant(*arguments, status=2)
+    assert words in done.stderr
+    assert done.stdout == ""
+    assert not (tmp_path / "out.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["static", "--calib", "calib", "none.onnx", "out.onnx"], "none.onnx"),
+        (["static", "--calib", "nowhere", "model.onnx", "out.onnx"], "nowhere"),
+        (["static", "--calib", "calib", "model.onnx", "./model.onnx"], "same file"),
+        (["dynamic", "model.onnx", "model.onnx"], "same file"),
+        ([*STATIC, "--report", "missing/r.json"], "folder does not exist"),
+        ([*STATIC, "--exclude", "encodr"], "encodr"),
+        ([*STATIC, "--config", "none.json"], "none.json"),
+    ],
+)
+def test_bad_input_exits_1_and_changes_nothing(arguments, words, tmp_path):
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    assert words in onnxquant(*arguments, status=1).stderr
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+def test_progress_is_drawn_only_on_a_terminal():
+    assert "%" not in onnxquant(*STATIC).stderr
+    screen, terminal = pty.openpty()
+    done = subprocess.run([BINARY, *STATIC], stdout=subprocess.PIPE, stderr=terminal, check=True)
+    drawn = os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)
+    assert b"%" in drawn
+    assert b"\r" not in done.stdout
+
+
+def test_flags_win_over_the_config_file_and_paths_start_from_it(tmp_path):
+    (tmp_path / "settings").mkdir()
+    config = {"calib": "../calib", "method": "mse", "exclude": "encoder", "report": "r.json"}
+    (tmp_path / "settings" / "q.json").write_text(json.dumps(config))
+    onnxquant("static", "--method", "minmax", "--config", "settings/q.json", *STATIC[-2:])
+    assert json.loads((tmp_path / "settings" / "r.json").read_text())["method"] == "minmax"
+    assert quantized_layers(tmp_path / "settings" / "r.json") == ["decoder"]
+
+
+def test_onnx_runtimes_preprocess_flags(tmp_path):
+    flags = ["--skip_symbolic_shape", "True", "--skip_optimization", "false", "--auto_merge"]
+    done = onnxquant("preprocess", "--input", "model.onnx", "--output", "pre.onnx", *flags)
+    assert "--auto_merge has no effect" in done.stderr
+    onnx.checker.check_model(tmp_path / "pre.onnx", full_check=True)
+
+
+def test_modelopts_flags(tmp_path):
+    done = onnxquant(
+        *("static", "--onnx_path=model.onnx", "--calibration_data", "stacked.npy"),
+        *("--calibration_method", "max", "--calibration_eps", "cpu", "cuda:0"),
+        *("--op_types_to_quantize", "Conv", "MatMul", "--nodes_to_exclude", "dec.*"),
+        *("--report", "r.json"),
+    )
+    assert "--calibration_eps has no effect" in done.stderr
+    assert "--target tensorrt" in done.stderr
+    assert quantized_layers(tmp_path / "r.json") == ["encoder"]
+    onnxquant(*STATIC, "--method", "minmax", "--exclude", "decoder")
+    assert (tmp_path / "model.quant.onnx").read_bytes() == (tmp_path / "out.onnx").read_bytes()
