@@ -14,7 +14,7 @@ namespace {
 
 /// A packed patch stays in the second-level cache, which is larger where vectors are wider.
 constexpr int64_t kPatchFloatsPerLane = 4096;
-constexpr int64_t kShallowestPatch = 256;
+constexpr int64_t kShallowestPatch = 128;
 constexpr int64_t kDeepestPatch = 1024;
 /// How many rows of a transposed `a` are turned around at a time.
 constexpr int64_t kTurnedRows = 192;
@@ -36,10 +36,12 @@ struct Blocking {
 Blocking choose_blocking(const Product& product) {
   const Kernels& isa = kernels();
   const int64_t patch_floats = kPatchFloatsPerLane * isa.lanes;
-  const int64_t deepest = std::clamp(patch_floats / round_up(product.n, isa.panel_columns),
-                                     kShallowestPatch, kDeepestPatch);
+  // Wide patches are fetched faster, but then c passes through the cache more often.
+  const int64_t shallowest = product.m <= 256 ? kShallowestPatch : 2 * kShallowestPatch;
+  const int64_t deepest =
+      std::clamp(patch_floats / round_up(product.n, isa.panel_columns), shallowest, kDeepestPatch);
   const int64_t depth = std::min(product.k, even_part(product.k, deepest, kMostLanes));
-  const int64_t widest = patch_floats / std::max(depth, kShallowestPatch / 2);
+  const int64_t widest = patch_floats / std::max(depth, kShallowestPatch);
   const double work = static_cast<double>(product.m) * product.n * product.k;
   const auto threads =
       static_cast<int64_t>(std::clamp<double>(work / kLeastWorkPerThread, 1, available_threads()));

@@ -202,7 +202,7 @@ bool suits_winograd(const Convolution& conv) {
   const Window& window = conv.window;
   const Shape ones = {1, 1};
   if (window.kernel != Shape{3, 3} || window.strides != ones || window.dilations != ones ||
-      conv.groups != 1) {
+      conv.groups != 1 || conv.is_exact) {
     return false;
   }
   // The tiles' offsets must rise from one to the next.

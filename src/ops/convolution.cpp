@@ -134,10 +134,9 @@ void run_conv_transpose(KernelContext& context) {
   });
 }
 
-/// `channels_of` takes the weights' dims, and `layout` is one of the two shape rules of window.h.
+/// `groups` is given for a ConvTranspose, whose weights count the outputs of one group.
 std::optional<Dims> shape_by_weights(ShapeContext& context, const Dims* x, const Dims* weights,
-                                     FunctionRef<Dim(const Dims&)> channels_of,
-                                     decltype(&sliding_window_shape) layout) {
+                                     std::optional<int64_t> groups) {
   Shape kernel = context.attributes().get_ints("kernel_shape");
   if (weights) {
     require(weights->size() > 2, "the weights have no kernel");
@@ -145,8 +144,13 @@ std::optional<Dims> shape_by_weights(ShapeContext& context, const Dims* x, const
   }
   if (!x && !weights) return std::nullopt;
   const Dims input = x ? *x : context.unknown_dims(weights->size());
-  const Dim channels = weights ? channels_of(*weights) : context.unknown_dim();
-  if (!kernel.empty()) return layout(context.attributes(), input, channels, kernel);
+  const Dim channels = !weights ? context.unknown_dim()
+                       : groups ? (*weights)[1] * *groups
+                                : (*weights)[0];
+  if (!kernel.empty()) {
+    return groups ? transposed_window_shape(context.attributes(), input, channels, kernel)
+                  : sliding_window_shape(context.attributes(), input, channels, kernel);
+  }
   require(input.size() > 2, "the input has no spatial dims");
   Dims shape = context.unknown_dims(input.size() - 2);
   shape.insert(shape.begin(), {input[0], channels});
@@ -160,10 +164,8 @@ void infer_conv(ShapeContext& context) {
 void infer_conv_transpose(ShapeContext& context) {
   const int64_t groups = context.attributes().get_int("group", 1);
   require(groups > 0, "group is ", groups);
-  const auto channels = [&](const Dims& weights) { return weights[1] * groups; };
   context.set_output(0, common_element(context),
-                     shape_by_weights(context, context.shape(0), context.shape(1), channels,
-                                      transposed_window_shape));
+                     shape_by_weights(context, context.shape(0), context.shape(1), groups));
 }
 
 const OperatorFamily kConvolutions = {
@@ -174,7 +176,7 @@ const OperatorFamily kConvolutions = {
 }  // namespace
 
 Tensor convolve(const Attributes& attributes, const Tensor& x, const Tensor& weights,
-                const Tensor* bias, compute::Clamp clamp) {
+                const Tensor* bias, compute::Clamp clamp, bool is_exact) {
   const Window window =
       sliding_window(attributes, spatial_dims(x.shape()), kernel_of(attributes, weights));
   const int64_t outputs = weights.dim(0);
@@ -184,9 +186,10 @@ Tensor convolve(const Attributes& attributes, const Tensor& x, const Tensor& wei
   Tensor y = Tensor::uninitialized(x.type(), image_shape(x.dim(0), outputs, window.output));
   if (y.size() == 0) return y;
   if (x.type() == DataType::kFloat && x.size() > 0 && compute::pads_modestly(window)) {
-    compute::convolve({window, x.dim(0), groups, weights.dim(1), outputs / groups,
-                       weights.data<float>(), bias ? bias->data<float>() : nullptr, clamp},
-                      x.data<float>(), y.mutable_data<float>());
+    compute::convolve(
+        {window, x.dim(0), groups, weights.dim(1), outputs / groups, weights.data<float>(),
+         bias ? bias->data<float>() : nullptr, clamp, is_exact},
+        x.data<float>(), y.mutable_data<float>());
     return y;
   }
   dispatch<float, double, int32_t>(
@@ -197,9 +200,8 @@ Tensor convolve(const Attributes& attributes, const Tensor& x, const Tensor& wei
 }
 
 std::optional<Dims> conv_shape(ShapeContext& context, size_t x_input, size_t weights_input) {
-  return shape_by_weights(
-      context, context.shape(x_input), context.shape(weights_input),
-      [](const Dims& weights) { return weights[0]; }, sliding_window_shape);
+  return shape_by_weights(context, context.shape(x_input), context.shape(weights_input),
+                          std::nullopt);
 }
 
 }  // namespace onnxquant

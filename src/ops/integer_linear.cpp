@@ -93,7 +93,7 @@ Tensor integer_conv(const KernelContext& context, Inputs at) {
   const int64_t per_output = weights.size() / std::max<int64_t>(weights.dim(0), 1);
   return exact_product(x, weights, largest_weight_sum(weights, per_output, 1),
                        [&](const Tensor& image, const Tensor& filters) {
-                         return convolve(context.attributes(), image, filters, nullptr);
+                         return convolve(context.attributes(), image, filters, nullptr, {}, true);
                        });
 }
 

@@ -54,6 +54,8 @@ const OperatorFamily kMaths = {
     {"Sign", infer_like_input, run_numeric<kSign>},
     {"Exp", infer_like_input, run_vectorized<Unary::kExp, ::exp>},
     {"Log", infer_like_input, run_vectorized<Unary::kLog, ::log>},
+    {"Expm1", infer_like_input, run_real<[](auto x) { return std::expm1(x); }>},
+    {"Log1p", infer_like_input, run_real<[](auto x) { return std::log1p(x); }>},
     {"Sqrt", infer_like_input, run_vectorized<Unary::kSqrt, ::sqrt>},
     {"Erf", infer_like_input, run_vectorized<Unary::kErf, ::erf>},
     {"Tanh", infer_like_input, run_vectorized<Unary::kTanh, ::tanh>, Role::kActivates},

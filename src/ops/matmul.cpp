@@ -92,8 +92,7 @@ void run_gemm(KernelContext& context) {
   const Attributes& attributes = context.attributes();
   const Tensor& a = context.input(0);
   const Tensor& b = context.input(1);
-  require(a.rank() == 2 && b.rank() == 2, "the inputs have the shapes ", a.shape(), " and ",
-          b.shape(), ", but must be matrices");
+  require(b.rank() == 2, "B has the shape ", b.shape(), ", but must be a matrix");
   Tensor y = scaled(
       matmul(a, b, attributes.get_int("transA", 0) != 0, attributes.get_int("transB", 0) != 0),
       attributes.get_float("alpha", 1));
@@ -108,14 +107,19 @@ void run_gemm(KernelContext& context) {
 }
 
 void infer_gemm(ShapeContext& context) {
-  const auto outer_dim = [&](size_t input, std::string_view flag) {
-    const Dims* dims = context.shape(input);
-    if (!dims) return context.unknown_dim();
-    require(dims->size() == 2, "input ", input, " is no matrix");
-    return (*dims)[context.attributes().get_int(flag, 0) != 0 ? 1 - input : input];
+  const auto oriented = [&](std::optional<Dims> dims, std::string_view flag) {
+    if (dims && dims->size() > 1 && context.attributes().get_int(flag, 0) != 0) {
+      std::swap(dims->back(), (*dims)[dims->size() - 2]);
+    }
+    return dims;
   };
+  std::optional<Dims> a = context.input(0).shape;
+  std::optional<Dims> b = context.input(1).shape;
+  // From opset 29 on, A may have any rank.
+  if (!a && context.opset() < 29) a = context.unknown_dims(2);
+  if (!b) b = context.unknown_dims(2);
   context.set_output(0, common_element(context),
-                     Dims{outer_dim(0, "transA"), outer_dim(1, "transB")});
+                     matmul_shape(context, oriented(a, "transA"), oriented(b, "transB")));
 }
 
 const OperatorFamily kProducts = {

@@ -204,12 +204,14 @@ void run_lp_norm(KernelContext& context) {
 }
 
 void run_mean_variance_norm(KernelContext& context) {
-  const auto normalize = [](int64_t, Floats values, float* y) {
+  const float epsilon = context.attributes().get_float("epsilon", 1e-9F);
+  const auto normalize = [&](int64_t, Floats values, float* y) {
     const Moments moments = moments_of(values);
-    compute::rescale(values, moments.mean, 1 / (std::sqrt(moments.variance) + 1e-9F), 0, y);
+    compute::rescale(values, moments.mean, 1 / (std::sqrt(moments.variance) + epsilon), 0, y);
   };
+  const Tensor& x = context.input(0);
   const Shape axes = context.attributes().get_ints("axes", {0, 2, 3});
-  context.set_output(0, map_along(context.input(0), axes, normalize));
+  context.set_output(0, axes.empty() ? map_rows(x, 0, normalize) : map_along(x, axes, normalize));
 }
 
 void run_lrn(KernelContext& context) {

@@ -15,7 +15,7 @@ namespace {
 
 Window window_of(const KernelContext& context) {
   return sliding_window(context.attributes(), spatial_dims(context.input(0).shape()),
-                        context.attributes().get_ints("kernel_shape"));
+                        context.attributes().get_ints("kernel_shape"), WindowUse::kPool);
 }
 
 Shape pooled_shape(const Tensor& x, const Window& window) {
@@ -149,7 +149,7 @@ void infer_pool(ShapeContext& context) {
   const Shape kernel = context.attributes().get_ints("kernel_shape");
   const Dims x = context.shape(0) ? *context.shape(0) : context.unknown_dims(kernel.size() + 2);
   require(x.size() > 2, "the input has no spatial dims");
-  const Dims shape = sliding_window_shape(context.attributes(), x, x[1], kernel);
+  const Dims shape = sliding_window_shape(context.attributes(), x, x[1], kernel, WindowUse::kPool);
   context.set_output(0, context.input(0).element, shape);
   context.set_output(1, DataType::kInt64, shape);
 }

@@ -11,10 +11,13 @@ namespace {
 
 constexpr auto kLogSoftmax = [](int64_t /*row*/, std::span<const float> x, float* y) {
   const std::span<const float> results(y, x.size());
-  const float peak = std::ranges::max(x);
+  const int64_t largest = std::ranges::max_element(x) - x.begin();
+  const float peak = x[largest];
   compute::rescale(x, peak, 1, 0, y);
   compute::apply(compute::Unary::kExp, results, y);
-  compute::rescale(x, peak, 1, -std::log(compute::sum(results)), y);
+  // Adding the peak's own 1 to the others would round away a small loss.
+  y[largest] -= 1;
+  compute::rescale(x, peak, 1, -std::log1p(compute::sum(results)), y);
 };
 
 constexpr auto kHardmax = [](int64_t /*row*/, std::span<const float> x, float* y) {

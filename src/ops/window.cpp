@@ -62,13 +62,26 @@ struct Settings {
   Window window;
 };
 
-Dim output_length(const Settings& settings, bool ceil_mode, size_t axis, const Dim& input) {
+enum class Rounding { kDown, kTowardZero, kUp };
+
+/// Only pools have ceil_mode. In ONNX Runtime they also take a window that overhangs the input by
+/// less than a stride, which a convolution refuses.
+Rounding rounding_of(const Attributes& attributes, WindowUse use) {
+  if (use == WindowUse::kConvolution) return Rounding::kDown;
+  return attributes.get_int("ceil_mode", 0) != 0 ? Rounding::kUp : Rounding::kTowardZero;
+}
+
+Dim output_length(const Settings& settings, Rounding rounding, size_t axis, const Dim& input) {
   const int64_t stride = settings.window.strides[axis];
   if (settings.pads_to_same()) return ceil_div(input, stride);
   const int64_t before = settings.window.pads_before[axis];
   const int64_t after = settings.window.pads_after[axis];
   const Dim room = input + (before + after - settings.reach(axis));
-  if (!ceil_mode) return floor_div(room, stride) + 1;
+  const bool may_overhang = stride > 1 && before + after + 1 < settings.reach(axis);
+  if (rounding == Rounding::kTowardZero && may_overhang) {
+    return max(floor_div(room, stride), min(ceil_div(room, stride), 0)) + 1;
+  }
+  if (rounding != Rounding::kUp) return floor_div(room, stride) + 1;
   const Dim length = ceil_div(room, stride) + 1;
   // No window starts in the padding at the end.
   return after + stride <= settings.reach(axis) ? length
@@ -124,14 +137,15 @@ Shape image_shape(int64_t batch, int64_t channels, const Shape& spatial) {
   return shape;
 }
 
-Window sliding_window(const Attributes& attributes, const Shape& input, const Shape& kernel) {
+Window sliding_window(const Attributes& attributes, const Shape& input, const Shape& kernel,
+                      WindowUse use) {
   Settings settings(attributes, input.size(), kernel);
   check_range("the input's size", input, 0, kLongestAxis);
-  const bool ceil_mode = attributes.get_int("ceil_mode", 0) != 0;
+  const Rounding rounding = rounding_of(attributes, use);
   Window& window = settings.window;
   window.input = input;
   for (size_t axis = 0; axis < input.size(); ++axis) {
-    const Dim length = output_length(settings, ceil_mode, axis, input[axis]);
+    const Dim length = output_length(settings, rounding, axis, input[axis]);
     check_length(length, kernel);
     window.output[axis] = *length.constant();
     if (!settings.pads_to_same()) continue;
@@ -142,12 +156,12 @@ Window sliding_window(const Attributes& attributes, const Shape& input, const Sh
 }
 
 Dims sliding_window_shape(const Attributes& attributes, const Dims& input, const Dim& channels,
-                          const Shape& kernel) {
+                          const Shape& kernel, WindowUse use) {
   const Settings settings(attributes, spatial_rank(input.size()), kernel);
-  const bool ceil_mode = attributes.get_int("ceil_mode", 0) != 0;
+  const Rounding rounding = rounding_of(attributes, use);
   Dims shape = {input[0], channels};
   for (size_t axis = 0; axis < kernel.size(); ++axis) {
-    shape.push_back(output_length(settings, ceil_mode, axis, input[axis + 2]));
+    shape.push_back(output_length(settings, rounding, axis, input[axis + 2]));
     check_length(shape.back(), kernel);
   }
   return shape;

@@ -23,6 +23,8 @@ struct Convolution {
   /// May be null.
   const float* bias;
   Clamp clamp;
+  /// Only multiplies inputs by weights and adds, so that small whole numbers stay exact.
+  bool is_exact = false;
 };
 
 void convolve(const Convolution& conv, const float* x, float* y);

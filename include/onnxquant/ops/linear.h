@@ -11,8 +11,9 @@
 namespace onnxquant {
 
 /// For float32, float64 and int32. `bias` may be null, and only float32 can be clamped.
+/// With `is_exact`, whole float32 numbers give exact sums up to 2^24, at some cost in speed.
 Tensor convolve(const Attributes& attributes, const Tensor& x, const Tensor& weights,
-                const Tensor* bias, compute::Clamp clamp = {});
+                const Tensor* bias, compute::Clamp clamp = {}, bool is_exact = false);
 /// Empty if the rank cannot be told.
 std::optional<Dims> conv_shape(ShapeContext& context, size_t x_input, size_t weights_input);
 
