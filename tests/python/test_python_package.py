@@ -1,0 +1,274 @@
+"""Scripts for onnxruntime.quantization, with only the import changed."""
+
+import importlib
+import inspect
+import os
+import re
+import subprocess
+import sys
+import weakref
+
+import numpy as np
+import onnx
+import onnxruntime.quantization as theirs
+import pytest
+
+import onnxquant as ours
+from harness import BINARY, ROOT, SHARED, make_model, needs_shared, run_ort, save_model, sqnr_db
+from onnxquant import (
+    CalibrationDataReader,
+    CalibrationMethod,
+    OnnxquantError,
+    OnnxquantWarning,
+    QuantFormat,
+    QuantType,
+    quantize_dynamic,
+    quantize_static,
+)
+from onnxquant._files import write_samples
+from onnxquant.shape_inference import quant_pre_process
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(to run faster|selects no node)", "error:.*has no effect"
+)
+
+RNG = np.random.default_rng(0)
+SAMPLES = [{"file": RNG.normal(size=(4, 64)).astype(np.float32)} for _ in range(8)]
+MODEL = make_model(
+    """g (float[N,64] file) => (float[N,64] y) {
+        [first] h = MatMul(file, w1)  r = Relu(h)  [second] y = Gemm(r, w2)
+    }""",
+    w1=RNG.normal(size=(64, 64)),
+    w2=RNG.normal(size=(64, 64)),
+)
+
+
+class Reader(CalibrationDataReader):
+    def __init__(self, samples=SAMPLES):
+        self.samples = iter(samples)
+
+    def get_next(self):
+        return next(self.samples, None)
+
+
+@pytest.fixture(autouse=True)
+def _use_the_built_binary(monkeypatch):
+    monkeypatch.setenv("ONNXQUANT_BINARY", str(BINARY))
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.onnx"
+
+
+def integer_weights(path):
+    """Each with its scale."""
+    graph = onnx.load(path).graph
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    reads = [node.input for node in graph.node if node.op_type == "DequantizeLinear"]
+    return [(stored[x], stored[scale]) for x, scale, *_ in reads if np.ndim(stored.get(x)) == 2]
+
+
+@pytest.mark.parametrize("name", ["quantize_static", "quantize_dynamic", "quant_pre_process"])
+def test_signatures_are_onnx_runtimes(name):
+    def describe(package):
+        parameters = inspect.signature(getattr(package, name)).parameters.values()
+        return [(each.name, each.kind, repr(each.default)) for each in parameters]
+
+    assert describe(ours) == describe(theirs)
+
+
+@pytest.mark.parametrize("name", ["QuantType", "QuantFormat", "CalibrationMethod"])
+def test_enums_are_onnx_runtimes(name):
+    def describe(package):
+        return [(repr(member), str(member)) for member in getattr(package, name)]
+
+    assert describe(ours) == describe(theirs)
+
+
+@pytest.mark.parametrize("module", ["calibrate", "quant_utils", "quantize", "shape_inference"])
+def test_names_are_in_the_same_modules(module):
+    home = f"onnxruntime.quantization.{module}"
+    names = [n for n in ours.__all__ if getattr(getattr(theirs, n, 0), "__module__", 0) == home]
+    assert names
+    assert set(names) <= set(dir(importlib.import_module(f"onnxquant.{module}")))
+
+
+def test_paths_need_neither_onnx_nor_onnxruntime(tmp_path, out):
+    script = """if True:
+        import sys, onnxquant
+        onnxquant.quantize_dynamic(*sys.argv[1:])
+        assert not {"onnx", "onnxruntime", "distributed"} & set(sys.modules)"""
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "tools" / "python")}
+    model = save_model(MODEL, tmp_path)
+    subprocess.run([sys.executable, "-c", script, model, out], env=environment, check=True)
+    flags = ["--input", model, "--output", tmp_path / "pre.onnx"]
+    subprocess.run(
+        [sys.executable, "-m", "onnxquant.preprocess", *flags], env=environment, check=True
+    )
+    assert out.exists()
+    assert (tmp_path / "pre.onnx").exists()
+
+
+def test_what_is_left_out_is_chosen_and_what_is_given_is_honoured(out):
+    before = MODEL.SerializeToString()
+    quantize_static(MODEL, out, Reader())
+    assert MODEL.SerializeToString() == before
+    assert [(w.dtype, s.size) for w, s in integer_weights(out)] == [(np.int8, 64)] * 2
+    assert sqnr_db(run_ort(MODEL, SAMPLES), run_ort(out, SAMPLES), "y") > 28
+
+    quantize_static(MODEL, str(out), Reader(), QuantFormat.QDQ, None, False, reduce_range=True)
+    assert [(np.abs(w).max() <= 64, s.size) for w, s in integer_weights(out)] == [(True, 1)] * 2
+
+
+def test_onnx_runtimes_enums_and_any_reader_will_do(out):
+    class Strided:
+        def __len__(self):
+            return len(SAMPLES)
+
+        def set_range(self, start_index, end_index):
+            self.get_next = Reader(SAMPLES[start_index:end_index]).get_next
+
+    quantize_static(
+        MODEL,
+        out,
+        Strided(),
+        quant_format=theirs.QuantFormat.QDQ,
+        activation_type=theirs.QuantType.QUInt8,
+        weight_type=theirs.QuantType.QUInt8,
+        calibrate_method=theirs.CalibrationMethod.Percentile,
+        extra_options={"CalibStridedMinMax": 4, "CalibPercentile": 99.9, "EnableSubgraph": True},
+    )
+    assert [weight.dtype for weight, _ in integer_weights(out)] == [np.uint8] * 2
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [
+        {"op_types_to_quantize": ["Conv", "MatMul"]},
+        {"nodes_to_quantize": ["first"]},
+        {"nodes_to_exclude": ["second", "absent"]},
+        {"extra_options": {"OnnxquantFlags": "--exclude 's*d' --effort fast"}},
+    ],
+)
+def test_nodes_are_selected(out, selection):
+    quantize_static(MODEL, out, Reader(), **selection)
+    assert len(integer_weights(out)) == 1
+
+
+def test_samples_are_not_held(out):
+    def fresh_samples():
+        arrays = []
+        for sample in SAMPLES:
+            assert sum(array() is not None for array in arrays) <= 1
+            copy = {"file": sample["file"].copy()}
+            arrays.append(weakref.ref(copy["file"]))
+            yield copy
+
+    quantize_static(MODEL, out, Reader(fresh_samples()))
+    assert integer_weights(out)
+
+
+def test_a_cache_stands_in_for_the_reader(tmp_path, out):
+    options = {"calibration_cache_path": tmp_path / "cache", "use_external_data_format": True}
+    quantize_static(MODEL, tmp_path / "first.onnx", Reader(), **options)
+    quantize_static(MODEL, out, **options)
+    assert len(integer_weights(out)) == 2
+    assert list(tmp_path.glob("out*.data"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"quant_format": QuantFormat.QOperator}, "QOperator"),
+        ({"calibration_providers": ["CUDAExecutionProvider"]}, "calibration_providers"),
+        ({"extra_options": {"CalibMovingAverage": True}}, "CalibMovingAverage"),
+        ({"extra_options": {"Misspelt": False}}, "Misspelt"),
+    ],
+)
+def test_what_cannot_be_honoured_warns_at_the_callers_line(out, arguments, words):
+    with pytest.warns(OnnxquantWarning, match=words) as caught:
+        quantize_static(MODEL, out, Reader(), **arguments)
+    assert caught[0].filename == __file__
+
+
+def test_failures_raise_and_write_nothing(out, monkeypatch):
+    with pytest.raises(ValueError, match="QInt4 is not supported"):
+        quantize_dynamic(MODEL, out, weight_type=QuantType.QInt4)
+    with pytest.raises(ValueError, match="Distribution"):
+        quantize_static(MODEL, out, Reader(), calibrate_method=CalibrationMethod.Distribution)
+    with pytest.raises(ValueError, match="no sample"):
+        quantize_static(MODEL, out, Reader([]))
+    with pytest.raises(OnnxquantError, match="nothing is given for input 'file'"):
+        quantize_static(MODEL, out, Reader([{"other": np.ones(3)}]))
+    with pytest.raises(OnnxquantError) as gate:
+        quantize_static(MODEL, out, Reader(), extra_options={"OnnxquantFlags": ["--min-sqnr", 200]})
+    assert gate.value.exit_code == 3
+    monkeypatch.setenv("ONNXQUANT_BINARY", str(out))
+    with pytest.raises(OnnxquantError, match="ONNXQUANT_BINARY"):
+        quantize_dynamic(MODEL, out)
+    assert not out.exists()
+
+
+def test_a_model_too_large_for_one_file_is_left_whole(out, monkeypatch):
+    monkeypatch.setattr("onnxquant._files._PROTOBUF_LIMIT", 1000)
+    before = MODEL.SerializeToString()
+    quantize_static(MODEL, out, Reader())
+    assert MODEL.SerializeToString() == before
+    assert len(integer_weights(out)) == 2
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    save_model(MODEL, tmp_path)
+    write_samples(SAMPLES, tmp_path / "samples")
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "python.md").read_text()
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert len(integer_weights("model.int8.onnx")) == 2
+    assert (tmp_path / "report.html").exists()
+
+
+def case(name):
+    folder = SHARED / "cases" / name
+    return folder / "model.onnx", [dict(np.load(file)) for file in sorted(folder.glob("calib/*"))]
+
+
+@needs_shared
+def test_a_two_stage_detector_is_preprocessed_and_calibrated(tmp_path, out):
+    model, samples = case("report-1-two-stage")
+    with pytest.warns(OnnxquantWarning, match="auto_merge"):
+        quant_pre_process(model, tmp_path / "pre.onnx", skip_symbolic_shape=True, auto_merge=True)
+    quantize_static(tmp_path / "pre.onnx", out, Reader(samples), per_channel=True)
+    assert "QuantizeLinear" in {node.op_type for node in onnx.load(out).graph.node}
+    assert run_ort(out, samples[:1])[0].keys() == run_ort(model, samples[:1])[0].keys()
+
+
+@needs_shared
+def test_a_custom_operator_survives_dynamic_quantization(out):
+    model, _ = case("report-4-grid-sampler-dynamic")
+    with pytest.warns(OnnxquantWarning, match="optimize_model"):
+        quantize_dynamic(
+            model, out, per_channel=True, weight_type=QuantType.QUInt8, optimize_model=False
+        )
+    graph = onnx.load(out).graph
+    names = [name for node in graph.node for name in node.output]
+    assert len(names) == len(set(names))
+    assert "grid_sampler" in {node.op_type for node in graph.node}
+    weight_types = {tensor.data_type for tensor in graph.initializer if np.prod(tensor.dims) > 100}
+    assert weight_types in ({onnx.TensorProto.UINT8}, {onnx.TensorProto.INT8})
+
+
+@needs_shared
+def test_clip_with_inputs_is_quantized(out):
+    model, samples = case("report-5-mobilenet-upsample")
+    with pytest.warns(OnnxquantWarning, match="optimize_model"):
+        quantize_static(
+            model,
+            out,
+            Reader(samples),
+            per_channel=True,
+            weight_type=QuantType.QUInt8,
+            optimize_model=False,
+        )
+    expected, actual = run_ort(model, samples), run_ort(out, samples)
+    assert all(20 < sqnr_db(expected, actual, name) < 80 for name in expected[0])
