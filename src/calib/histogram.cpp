@@ -36,6 +36,14 @@ class Counter {
     octaves_[kDiscardedOctave] = discarded_.data();
   }
 
+  /// A whole sample passes between two looks at a tensor, so its counts have left the cache.
+  void prefetch() {
+    for (auto& [index, counts] : histogram_.octaves) {
+      octaves_[index] = counts.data();
+      for (size_t bin = 0; bin < counts.size(); bin += 8) __builtin_prefetch(&counts[bin], 1);
+    }
+  }
+
   void add(std::span<const float> values, uint64_t weight = 1) {
     std::array<uint16_t, kBlock> bins;
     for (size_t begin = 0; begin < values.size(); begin += kBlock) {
@@ -127,6 +135,7 @@ std::span<const float> add_sampled(std::span<const float> values, size_t stride,
 
 void Histogram::add(std::span<const float> values) {
   Counter counter(*this);
+  if (values.size() > kBlock) counter.prefetch();
   const size_t stride = std::min(kWidestStride, values.size() / kFewestCounted);
   counter.add(stride > 1 ? add_sampled(values, stride, counter) : values);
 }

@@ -2,15 +2,41 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 
 #include "channels.h"
 #include "onnxquant/compute/vector.h"
+#include "onnxquant/support/parallel.h"
 
 namespace onnxquant {
 namespace {
 
 /// More than any vocabulary. An axis that is longer holds no channels.
 constexpr int64_t kMostChannels = 1 << 19;
+
+void add_values(TensorStatistics& statistics, std::span<const float> values) {
+  const compute::Summary summary = compute::summarize(values);
+  // Adding 0 turns -0 into +0, so that it does not matter which of them came first.
+  statistics.min = std::min(statistics.min, summary.min + 0.0F);
+  statistics.max = std::max(statistics.max, summary.max + 0.0F);
+  statistics.elements += std::ssize(values) - summary.non_finite;
+  statistics.zeros += summary.zeros;
+  statistics.non_finite += summary.non_finite;
+  statistics.histogram.add(values);
+}
+
+/// A piece stays in the cache between the passes over it, and threads can share the pieces.
+void add_in_pieces(TensorStatistics& statistics, std::span<const float> values) {
+  constexpr int64_t kPiece = Histogram::kFewestCounted * Histogram::kWidestStride;
+  const bool is_shared = available_threads() > 1 && std::ssize(values) > kPiece;
+  std::mutex mutex;
+  parallel_for(std::ssize(values), kPiece, [&](int64_t begin, int64_t end) {
+    TensorStatistics piece;
+    add_values(is_shared ? piece : statistics, values.subspan(begin, end - begin));
+    const std::lock_guard lock(mutex);
+    statistics.merge(piece);
+  });
+}
 
 Tensor with_finite_values(const Tensor& tensor) {
   Tensor copy = tensor.clone();
@@ -43,21 +69,16 @@ void TensorStatistics::add(const Tensor& tensor, std::optional<int> channel_axis
     return;
   }
   const Tensor floats = tensor.cast(DataType::kFloat);
-  const compute::Summary summary = compute::summarize(floats.values<float>());
-  // Adding 0 turns -0 into +0, so that it does not matter which of them came first.
-  min = std::min(min, summary.min + 0.0F);
-  max = std::max(max, summary.max + 0.0F);
-  elements += floats.size() - summary.non_finite;
-  zeros += summary.zeros;
-  non_finite += summary.non_finite;
-  histogram.add(floats.values<float>());
+  const int64_t earlier_non_finite = non_finite;
+  add_in_pieces(*this, floats.values<float>());
 
   if (!channel_axis) return;
   const int axis = *channel_axis;
   if (axis < -floats.rank() || axis >= floats.rank() || floats.dim(axis) > kMostChannels) {
     give_up_channels(*this);
   } else if (accept_channels(*this, axis, floats.dim(axis))) {
-    add_to_channels(*channels, summary.non_finite ? with_finite_values(floats) : floats);
+    const bool is_finite = non_finite == earlier_non_finite;
+    add_to_channels(*channels, is_finite ? floats : with_finite_values(floats));
   }
 }
 

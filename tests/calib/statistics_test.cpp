@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "onnxquant/support/parallel.h"
 #include "random_tensors.h"
 #include "testing/small_graphs.h"
 
@@ -85,6 +86,15 @@ TEST(TensorStatistics, ALargeTensorHasExactTailsAndACloseBulk) {
   EXPECT_NEAR(share_found(-9, 9), 1, 0.005);
   EXPECT_NEAR(share_found(1, 2), 1, 0.1);
   EXPECT_NEAR(share_found(0x1p-10, 0x1p-9), 1, 0.3);
+}
+
+TEST(TensorStatistics, ThreadsWithinATensorChangeNothing) {
+  const Tensor tensor = normal_tensor({1, 3, 200'000}, 6);
+  set_thread_count(1);
+  const TensorStatistics alone = statistics_of(tensor, 1);
+  set_thread_count(3);
+  EXPECT_TRUE(statistics_of(tensor, 1) == alone);
+  set_thread_count(0);
 }
 
 TEST(TensorStatistics, ALargeTensorOfNanHasNoBins) {
