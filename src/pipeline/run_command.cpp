@@ -27,16 +27,11 @@ class ObstacleFinder final : public Observer {
   std::string obstacle;
 };
 
-/// NumPy has no bfloat16, and float32 holds every one exactly.
-Tensor for_numpy(const Tensor& tensor) {
-  return tensor.type() == DataType::kBfloat16 ? tensor.cast(DataType::kFloat) : tensor;
-}
-
 void append_output(NamedTensors& arrays, const std::string& name, const Datum& datum) {
-  if (datum.is_tensor()) arrays.emplace_back(name, for_numpy(datum.tensor()));
+  if (datum.is_tensor()) arrays.emplace_back(name, datum.tensor());
   if (!datum.is_sequence()) return;
   for (size_t i = 0; i < datum.sequence().size(); ++i) {
-    arrays.emplace_back(cat(name, '/', i), for_numpy(datum.sequence()[i]));
+    arrays.emplace_back(cat(name, '/', i), datum.sequence()[i]);
   }
 }
 
