@@ -10,6 +10,7 @@ from pathlib import Path
 from .build import JOBS, build
 from .environment import PYTHON, ROOT, install_requirements, run
 from .lint import format_sources, lint
+from .package import package
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
 
@@ -22,7 +23,8 @@ def _test(args: argparse.Namespace) -> None:
     install_requirements(_REQUIREMENTS)
     folder = build(["all"], args.sanitize)
     run("ctest", "--test-dir", folder, "--parallel", JOBS, "--output-on-failure", "--progress")
-    run(PYTHON, "-m", "pytest", extra={"ONNXQUANT_BINARY": str(folder / "onnxquant")})
+    pytest = ["-m", "pytest", "--numprocesses", JOBS, "--dist", "loadfile"]
+    run(PYTHON, *pytest, extra={"ONNXQUANT_BINARY": str(folder / "onnxquant")})
 
 
 def _demo(_: argparse.Namespace) -> None:
@@ -40,6 +42,10 @@ def _bench(args: argparse.Namespace) -> None:
     install_requirements(ROOT / "tools" / "bench" / "requirements.txt")
     build(["onnxquant"])
     run(PYTHON, "-m", f"bench.{args.name}", *args.rest, extra={"PYTHONPATH": str(ROOT / "tools")})
+
+
+def _package(_: argparse.Namespace) -> None:
+    package()
 
 
 def _lint(args: argparse.Namespace) -> None:
@@ -61,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
         ("test", _test, "build and run every test"),
         ("lint", _lint, "run clang-format, clang-tidy, ruff and mypy"),
         ("format", _format, "reformat the sources"),
+        ("package", _package, "write a tarball and a wheel into dist/"),
         ("bench", _bench, "measure beside the peers; needs ../shared"),
     ):
         commands.add_parser(name, help=summary).set_defaults(action=action)
