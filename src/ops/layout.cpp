@@ -66,7 +66,10 @@ void run_tile(KernelContext& context) {
   const std::vector<int64_t> repeats = context.input(1).to_ints();
   require(std::ssize(repeats) == result.rank(), "repeats ", repeats, " does not fit the shape ",
           result.shape());
-  for (int axis = result.rank(); axis-- > 0;) {
+  // The fewest repeats go first, so that no step is larger than an empty result.
+  std::vector<int64_t> axes = first_axes(repeats.size());
+  std::ranges::stable_sort(axes, {}, [&](int64_t axis) { return repeats[axis]; });
+  for (const int64_t axis : axes) {
     Shape shape = result.shape();
     const auto [outer, length, inner] = split_at_axis(shape, axis);
     shape[axis] = element_count(Shape{length, repeats[axis]});

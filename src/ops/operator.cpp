@@ -29,11 +29,17 @@ const Operator* find_registered(std::string_view domain, std::string_view op_typ
 
 /// The operators whose kernels follow the standard up to kReviewedOpset, past what libonnx knows.
 constexpr int kReviewedOpset = 29;
-constexpr std::string_view kAheadOfLibonnx[] = {
-    "Attention", "CausalConvWithState", "Expm1",
-    "GeGLU",     "GroupedMatMul",       "HammingWindow",
-    "Log1p",     "LogCumSumExp",        "SimplifiedLayerNormalization",
-    "SwiGLU"};
+constexpr std::string_view kAheadOfLibonnx[] = {"Attention",
+                                                "CausalConvWithState",
+                                                "Expm1",
+                                                "GeGLU",
+                                                "GroupedMatMul",
+                                                "HammingWindow",
+                                                "Log1p",
+                                                "LogCumSumExp",
+                                                "SimplifiedLayerNormalization",
+                                                "SpaceToDepth",
+                                                "SwiGLU"};
 
 /// A new version of an operator brings new attributes or inputs, whose defaults keep the old
 /// meaning, or new types and modes, which the kernels refuse. Released opsets gain attributes too,

@@ -1,6 +1,7 @@
 // Operators that read or change a shape and leave the elements where they are.
 
 #include <algorithm>
+#include <array>
 
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/support/error.h"
@@ -60,9 +61,12 @@ Dim remaining_size(Dims input, const Dims& known) {
   return floor_div(product(input), product(divisors));
 }
 
-bool is_over_model_inputs(const Dim& dim) {
-  return std::ranges::all_of(dim.symbols(), [](const DimSymbol* symbol) {
-    return symbol->source == DimSymbol::Source::kInput;
+// Whether it depends on the inputs' sizes alone, and is positive on the smallest and on large ones.
+bool is_filled_with_inputs(const Dim& dim) {
+  return std::ranges::all_of(std::array<int64_t, 2>{1, 4096}, [&](int64_t size) {
+    return dim.evaluate([&](const DimSymbol& symbol) {
+      return symbol.source == DimSymbol::Source::kInput ? std::optional(size) : std::nullopt;
+    }) > 0;
   });
 }
 
@@ -70,7 +74,7 @@ bool is_over_model_inputs(const Dim& dim) {
 bool can_vanish_together(const Dim& a, const Dim& b) {
   if (b.lower_bound() > 0) return false;
   const std::vector<const DimSymbol*> others = b.symbols();
-  return (!is_over_model_inputs(a) && !is_over_model_inputs(b)) ||
+  return !is_filled_with_inputs(a) || !is_filled_with_inputs(b) ||
          std::ranges::any_of(a.symbols(), [&](auto* s) { return std::ranges::count(others, s); });
 }
 
@@ -82,7 +86,7 @@ bool survives_zero(const Dims* input, const Dims& target, size_t axis, bool keep
   if (!input) return false;
   if (axis >= input->size()) return true;
   const Dim& copied = (*input)[axis];
-  if (divides(size, copied) ||
+  if (size == copied || divides(size, copied) ||
       (divides(copied, size) && floor_div(size, copied).lower_bound() > 0)) {
     return true;
   }

@@ -1,6 +1,7 @@
 // Operators that write updates into a copy of a tensor.
 
 #include <algorithm>
+#include <cmath>
 #include <type_traits>
 
 #include "element_copy.h"
@@ -36,6 +37,23 @@ auto reducer(const std::string& reduction) -> T (*)(T, T) {
   fail<UnsupportedError>("the reduction ", quote(reduction), " is not supported");
 }
 
+// The mean of each element and its updates. Integers round down.
+template <class T>
+void average_runs(std::span<T> data, const Runs& runs, const T* updates) {
+  std::vector<long double> sums(data.begin(), data.end());
+  std::vector<int64_t> counts(data.size(), 1);
+  for (const int64_t offset : runs.offsets) {
+    for (int64_t i = offset; i < offset + runs.length; ++i) {
+      sums[i] += *updates++;
+      ++counts[i];
+    }
+  }
+  for (size_t i = 0; i < data.size(); ++i) {
+    const long double mean = sums[i] / counts[i];
+    data[i] = static_cast<T>(std::is_integral_v<T> ? std::floor(mean) : mean);
+  }
+}
+
 Tensor reduce_runs(const Tensor& data, const Runs& runs, const Tensor& updates,
                    const std::string& reduction) {
   DataType type = data.type();
@@ -44,8 +62,9 @@ Tensor reduce_runs(const Tensor& data, const Runs& runs, const Tensor& updates,
   Tensor result = data.cast(type).clone();
   const Tensor widened = updates.cast(type);
   dispatch<float, double, int64_t, uint64_t>(type, [&]<class T>() {
-    const auto reduce = reducer<T>(reduction);
     const T* from = widened.data<T>();
+    if (reduction == "mean") return average_runs(result.mutable_values<T>(), runs, from);
+    const auto reduce = reducer<T>(reduction);
     for (const int64_t offset : runs.offsets) {
       T* to = result.mutable_data<T>() + offset;
       for (int64_t i = 0; i < runs.length; ++i) to[i] = reduce(to[i], *from++);

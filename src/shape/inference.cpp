@@ -101,6 +101,8 @@ class ShapeInference::Implementation final : public ShapeHost {
  private:
   bool infer_function_body(ShapeContext& context) {
     const Node& node = context.node();
+    // The body would ignore an attribute that is newer than it.
+    if (!fits_known_schema(node)) return false;
     std::vector<Type> types;
     std::vector<Type> present;
     for (const Value* input : node.inputs()) {

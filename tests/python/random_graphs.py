@@ -161,7 +161,7 @@ class GraphMaker:
     def step_pool(self, x, rank):
         flat = self.op("Unsqueeze", self.op("Flatten", x, axis=self.axis(rank)), [0])
         kernel, stride = self.random.randint(2, 3), self.random.randint(1, 3)
-        return self.op("MaxPool", flat, kernel_shape=[kernel], strides=[stride], pads=[1, 1]), 3
+        return self.op("MaxPool", flat, kernel_shape=[kernel], strides=[stride], pads=[0, 1]), 3
 
     def subgraph(self, x, rank, inputs=(), condition=None):
         """It returns a tensor of x's rank; a loop's body also stacks a shape."""

@@ -98,6 +98,17 @@ def test_a_size_that_may_be_zero_is_not_trusted_in_reshape(infer):
     assert shapes["y"][0] != "n"
 
 
+def test_a_count_may_be_zero_together_with_an_inputs_size(infer):
+    text = """g (float[a, 6] x, bool[6] mask) => (float[] y) {
+        kept = Compress <axis = 1> (x, mask)
+        sizes = Shape (kept)
+        target = Gather (sizes, swap)
+        y = Reshape (kept, target)
+    }"""
+    shapes, _ = infer(make_model(text, swap=[1, 0]))
+    assert shapes["y"][0] != shapes["kept"][1]
+
+
 def test_sizes_that_may_be_one_broadcast_to_a_third_that_is_shared(infer):
     text = """g (float[n] a, float[m] b) => (float[] y) {
         p = Add (a, b)

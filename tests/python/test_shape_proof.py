@@ -87,3 +87,8 @@ def test_random_graphs(first_seed, tmp_path):
         print("seed", seed)
         ran += check_random_graph(seed, tmp_path)
     assert ran > 100
+
+
+@pytest.mark.parametrize("seed", [319, 370])
+def test_graphs_that_reshape_with_two_computed_zeros(seed, tmp_path):
+    assert check_random_graph(seed, tmp_path) > 0
