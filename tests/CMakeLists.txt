@@ -13,3 +13,5 @@ foreach(layer IN LISTS ONNXQUANT_LAYERS)
     gtest_discover_tests(${layer}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
   endif()
 endforeach()
+
+add_subdirectory(fuzz)

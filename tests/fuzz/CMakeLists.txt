@@ -1,0 +1,16 @@
+option(ONNXQUANT_FUZZ "Link the libFuzzer targets, which needs Clang: see tools/dev fuzz" OFF)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  if(ONNXQUANT_FUZZ)
+    add_executable(fuzz_${name} ${source})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    # Compiled in every build, so that they keep up with the code.
+    add_library(fuzz_${name} OBJECT ${source})
+    target_compile_options(fuzz_${name} PRIVATE -O0)
+  endif()
+  link_layers(fuzz_${name} pipeline)
+  target_include_directories(fuzz_${name} PRIVATE ..)
+endforeach()

@@ -1,0 +1,96 @@
+"""Writes a fuzz target's first inputs: make_seeds.py TARGET FOLDER."""
+
+import io
+import json
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+_STORED_STATISTICS = Path(__file__).resolve().parents[1] / "data" / "statistics" / "version-1.stats"
+_LARGEST_MODEL = 4096
+
+
+def _arrays() -> Iterator[Any]:
+    grid = np.arange(6).reshape(2, 3)
+    for code in ("<f4", ">f8", "<f2", "<i8", ">i4", "u1", "?", "<U2", "S2", "<c8"):
+        yield grid.astype(code)
+    yield np.asfortranarray(np.ones((2, 3, 2), np.float32))
+    yield np.zeros((0, 3), np.float32)
+    yield np.array(1.5)
+
+
+def _npy() -> Iterator[bytes]:
+    for index, array in enumerate(_arrays()):
+        file = io.BytesIO()
+        np.lib.format.write_array(file, array, version=(1 + index % 3, 0))
+        yield file.getvalue()
+
+
+def _npz() -> Iterator[bytes]:
+    for array in _arrays():
+        for save in (np.savez, np.savez_compressed):
+            file = io.BytesIO()
+            save(file, x=array, mask=np.ones(2, np.int64))
+            yield file.getvalue()
+
+
+def _statistics() -> Iterator[bytes]:
+    # The target adds the checksum.
+    yield _STORED_STATISTICS.read_bytes()[:-8]
+
+
+def _config() -> Iterator[bytes]:
+    configs: list[dict[str, Any]] = [
+        {"version": 1, "calib": "samples", "samples": 8, "threads": 2, "report": ["a.json"]},
+        {"mean": [0.5, 0.4, 0.3], "std": "1,1,1", "size": "8x6", "resize": "crop", "bgr": True},
+        {"target": "openvino", "method": "percentile", "percentile": 99.9, "effort": "fast"},
+        {"exclude": ["op:Conv", "head*"], "min_sqnr": 20.0, "weights": "int8", "stats": None},
+        {"nodes": [{"match": "a", "quantize": True, "input_range": [-1, 2], "method": "mse"}]},
+    ]
+    for config in configs:
+        yield json.dumps(config).encode()
+        yield b"\xef\xbb\xbf" + json.dumps(config, indent=2).encode()
+
+
+def _model() -> Iterator[bytes]:
+    """The standard's operator tests. Integers become constants, so that their values mutate too."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = collect_testcases()
+    for case in cases:
+        assert case.model is not None and case.data_sets is not None
+        model = onnx.ModelProto()
+        model.CopyFrom(case.model)
+        for declared, array in zip(list(model.graph.input), case.data_sets[0][0]):
+            if isinstance(array, np.ndarray) and (array.dtype.kind in "iub" or array.size <= 4):
+                model.graph.initializer.append(numpy_helper.from_array(array, declared.name))
+                model.graph.input.remove(declared)
+        if model.ByteSize() <= _LARGEST_MODEL:
+            yield model.SerializeToString()
+
+
+_SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "npy": _npy,
+    "npz": _npz,
+    "statistics": _statistics,
+    "config": _config,
+    "model": _model,
+}
+
+
+def main() -> None:
+    target, folder = sys.argv[1], Path(sys.argv[2])
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, seed in enumerate(_SEEDS[target]()):
+        (folder / f"seed-{index}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()

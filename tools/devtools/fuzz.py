@@ -1,0 +1,61 @@
+"""Builds the libFuzzer targets with Clang and runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .build import JOBS
+from .environment import PREFIX, PYTHON, ROOT, install_requirements, run
+
+_SOURCES = ROOT / "tests" / "fuzz"
+_FOLDER = ROOT / "build-fuzz"
+TARGETS = sorted(source.stem for source in _SOURCES.glob("*.cpp"))
+
+# The prebuilt protobuf does not annotate its containers.
+_SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "detect_container_overflow=0",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+}
+
+
+def fuzz(targets: Sequence[str], seconds: int) -> None:
+    """Runs each target, or all, for that long. Stops at the first find, kept in build-fuzz/."""
+    install_requirements(ROOT / "tools" / "requirements.txt")
+    targets = targets or TARGETS
+    _configure()
+    run(
+        "cmake", "--build", _FOLDER, "--parallel", JOBS, "--target", *map("fuzz_{}".format, targets)
+    )
+    for target in targets:
+        corpus = _FOLDER / "corpus" / target
+        if not corpus.exists():
+            run(PYTHON, _SOURCES / "make_seeds.py", target, corpus)
+        run(
+            _FOLDER / "tests" / "fuzz" / f"fuzz_{target}",
+            *(f"-max_total_time={seconds}", "-timeout=30", "-verbosity=0", "-print_final_stats=1"),
+            f"-artifact_prefix={_FOLDER / target}-",
+            corpus,
+            extra=_SANITIZER_OPTIONS,
+        )
+
+
+def _configure() -> None:
+    if (_FOLDER / "build.ninja").exists():
+        return
+    # Clang has to be told where the environment's GCC keeps its headers and libraries.
+    (sysroot,) = PREFIX.glob("*-conda-linux-gnu/sysroot")
+    flags = f"--sysroot={sysroot} --gcc-toolchain={PREFIX} --target={sysroot.parent.name}"
+    instrument = "-fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"
+    run(
+        *("cmake", "-S", ROOT, "-B", _FOLDER, "-G", "Ninja", "--log-level=WARNING"),
+        f"-DCMAKE_PREFIX_PATH={PREFIX}",
+        f"-DCMAKE_CXX_COMPILER={PREFIX / 'bin' / 'clang++-22'}",
+        f"-DCMAKE_C_COMPILER={PREFIX / 'bin' / 'clang-22'}",
+        f"-DCMAKE_LINKER={PREFIX / 'bin' / sysroot.parent.name}-ld",
+        f"-DCMAKE_OBJCOPY={PREFIX / 'bin' / sysroot.parent.name}-objcopy",
+        f"-DCMAKE_CXX_FLAGS={flags} {instrument}",
+        f"-DCMAKE_C_FLAGS={flags}",
+        "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
+        "-DONNXQUANT_SANITIZE=address",
+        "-DONNXQUANT_FUZZ=ON",
+    )
