@@ -185,15 +185,6 @@ void run_attention(KernelContext& context) {
   context.set_output(2, v);
 }
 
-void infer_linear_attention(ShapeContext& context) {
-  constexpr size_t kPastState = 3;
-  const Dims q = split_heads(context, 0, 3, "q_num_heads");
-  const Dims v = split_heads(context, 2, 3, "kv_num_heads");
-  context.set_output(0, context.input(0).element, Dims{q[0], q[2], q[1] * v[3]});
-  context.set_output(1, context.input(context.has_input(kPastState) ? kPastState : 0).element,
-                     Dims{q[0], v[1], q[3], v[3]});
-}
-
 /// How many past samples a causal convolution reads.
 Dim causal_history(const Attributes& attributes, const Dim& kernel) {
   return (kernel - 1) * attributes.get_int("dilation", 1);
@@ -234,7 +225,6 @@ void build_gated_unit(NodeBuilder& build) {
 
 const OperatorFamily kFamily{
     {"Attention", infer_attention, run_attention, Role::kFloatOnly, Precision::kFloat},
-    {"LinearAttention", infer_linear_attention},
     {"RotaryEmbedding", infer_like_input},
 };
 

@@ -29,26 +29,20 @@ const Operator* find_registered(std::string_view domain, std::string_view op_typ
 
 /// The operators whose kernels follow the standard up to kReviewedOpset, past what libonnx knows.
 constexpr int kReviewedOpset = 29;
-constexpr std::string_view kAheadOfLibonnx[] = {"Attention",
-                                                "CausalConvWithState",
-                                                "Expm1",
-                                                "GeGLU",
-                                                "GroupedMatMul",
-                                                "HammingWindow",
-                                                "Log1p",
-                                                "LogCumSumExp",
-                                                "SimplifiedLayerNormalization",
-                                                "SpaceToDepth",
-                                                "SwiGLU"};
+// clang-format off
+constexpr std::string_view kAheadOfLibonnx[] = {
+    "Attention", "CausalConvWithState", "Expm1", "GeGLU", "GroupedMatMul", "HammingWindow",
+    "LinearAttention", "Log1p", "LogCumSumExp", "MeanVarianceNormalization", "Pack",
+    "SimplifiedLayerNormalization", "SpaceToDepth", "SwiGLU", "Unpack"};
+// clang-format on
 
 /// A new version of an operator brings new attributes or inputs, whose defaults keep the old
 /// meaning, or new types and modes, which the kernels refuse. Released opsets gain attributes too,
 /// which a function body would ignore.
 bool is_known_version(const Node& node, const Operator& op) {
   if (op.run && node.opset() <= newest_known_opset()) return true;
-  if (node.opset() <= kReviewedOpset && std::ranges::count(kAheadOfLibonnx, op.op_type))
-    return true;
-  return fits_known_schema(node);
+  const bool is_ahead = std::ranges::count(kAheadOfLibonnx, op.op_type) > 0;
+  return (is_ahead && node.opset() <= kReviewedOpset) || fits_known_schema(node);
 }
 
 bool needs_conversion(DataType type, Precision precision) {

@@ -198,11 +198,13 @@ struct Taps {
 Taps nearest_taps(const AxisResize& axis, Mapping mapping, const Attributes& attributes) {
   const auto rounding = choice<Rounding>(
       attributes, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  // As in ONNX Runtime, a tie that rounding has moved is still a tie.
+  constexpr double kHalf = 0.5 + 1e-6;
   Taps taps;
   for (int64_t i = 0; i < axis.to; ++i) {
     const double x = bounded_coordinate(source_coordinate(i, axis, mapping));
-    const double place = rounding == Rounding::kPreferFloor  ? std::ceil(x - 0.5)
-                         : rounding == Rounding::kPreferCeil ? std::floor(x + 0.5)
+    const double place = rounding == Rounding::kPreferFloor  ? std::ceil(x - kHalf)
+                         : rounding == Rounding::kPreferCeil ? std::floor(x + kHalf)
                          : rounding == Rounding::kFloor      ? std::floor(x)
                                                              : std::ceil(x);
     taps.places.push_back(std::clamp<int64_t>(place, 0, axis.from - 1));
