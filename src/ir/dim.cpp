@@ -97,6 +97,12 @@ Dim divide_by_positive(const Dim& a, int64_t divisor) {
   if (int64_t both = 0; inner && !__builtin_mul_overflow(inner, divisor, &both)) {
     return outside + floor_div(nested->left + offset * inner, both);
   }
+  if (nested && (nested->kind == Kind::kMin || nested->kind == Kind::kMax) &&
+      nested->right.constant()) {
+    const Dim x = floor_div(nested->left + offset, divisor);
+    const Dim y = floor_div(nested->right + offset, divisor);
+    return outside + (nested->kind == Kind::kMin ? min(x, y) : max(x, y));
+  }
   const Dim dividend = inside + offset;
   return outside + DimExpression::make_binary(Kind::kFloorDiv, dividend, divisor,
                                               quotient_bounds(dividend, divisor));
@@ -110,6 +116,11 @@ Dim extreme(Kind kind, const Dim& a, const Dim& b) {
   const DimExpression* nested = DimExpression::of(a);
   if (nested->kind == kind && b.constant() && nested->right.constant()) {
     return extreme(kind, nested->left, extreme(kind, nested->right, b));
+  }
+  // max(x - 1, 0) becomes max(x, 1) - 1, so that a chain of pools does not nest.
+  if (b.constant() && nested->kind == Kind::kSum && nested->terms.back().factors.empty()) {
+    const Dim offset = nested->terms.back().coefficient;
+    if ((b - offset).constant()) return extreme(kind, a - offset, b - offset) + offset;
   }
   const Interval x = Interval::of(a);
   const Interval y = Interval::of(b);

@@ -15,6 +15,8 @@ TEST(Dim, SimplifiesWhatModelsCompute) {
   const Dim h = Dim::symbol({"h"});
   const auto halved = [](const Dim& size) { return floor_div(size + 2 - 3, 2) + 1; };
   EXPECT_EQ(halved(halved(halved(h))).to_string(), "(h + 7)//8");
+  const auto pooled = [](const Dim& size) { return max(floor_div(size, 2) - 1, 0) + 1; };
+  EXPECT_EQ(pooled(pooled(pooled(h))).to_string(), "max(h//8, 1)");
   EXPECT_EQ(floor_div(b * (h + 1) * 768, (h + 1) * 64 * b), 12);
   EXPECT_EQ(floor_div(b * h * 6, h * 4).to_string(), "(3*b)//2");
   EXPECT_EQ((b + h) * (b - h), b * b - h * h);
