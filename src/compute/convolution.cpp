@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "depthwise.h"
 #include "onnxquant/support/parallel.h"
 #include "padded_plane.h"
 #include "product.h"
@@ -10,9 +11,6 @@
 
 namespace onnxquant::compute {
 namespace {
-
-/// About how many floats are worth a task of their own.
-constexpr int64_t kTaskFloats = 1 << 15;
 
 /// Calls body(stencil, padded, index) with each plane of x, padded with `filler`.
 void for_each_padded_plane(const Window& window, int64_t planes, const float* x, float filler,
@@ -120,6 +118,7 @@ bool is_pointwise(const Window& window) {
 }  // namespace
 
 void convolve(const Convolution& conv, const float* x, float* y) {
+  if (is_square_depthwise(conv)) return convolve_square_depthwise(conv, x, y);
   if (conv.inputs == 1 && conv.outputs < 4) return convolve_depthwise(conv, x, y);
   if (suits_winograd(conv)) return convolve_by_winograd(conv, x, y);
   if (is_pointwise(conv.window)) {

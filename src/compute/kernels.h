@@ -65,6 +65,27 @@ struct Stencil {
   std::span<const int64_t> taps;
 };
 
+/// A 3x3 or 5x5 filter with a stride of 1 or 2 over a plane without padding.
+struct SquareFilter {
+  /// So many floats before and after each row are read and then masked.
+  static constexpr int64_t kMargin = 2 * kMostLanes + 8;
+
+  int64_t size;
+  int64_t stride;
+  int64_t height;
+  int64_t width;
+  int64_t output_height;
+  int64_t output_width;
+  /// The padding.
+  int64_t top;
+  int64_t left;
+  /// By vector of outputs, column of the filter and lane: all bits set inside the input.
+  const int32_t* column_masks;
+  /// Stands in for the rows of the padding.
+  const float* zeros;
+  Clamp clamp;
+};
+
 /// Winograd's F(4x4, 3x3) makes 4x4 outputs from 6x6 inputs with 36 multiplications.
 constexpr int kTileOutputs = 4;
 constexpr int kTileInputs = 6;
@@ -98,6 +119,8 @@ struct Kernels {
   void (*copy_pieces)(std::span<const Piece> pieces, int64_t step, const float* x, float* y);
   void (*filter)(const Stencil& stencil, const float* weights, float bias, Clamp clamp,
                  const float* x, float* y);
+  void (*filter_square)(const SquareFilter& filter, const float* weights, float bias,
+                        const float* x, float* y);
   void (*pool)(const Stencil& stencil, Pooling pooling, const float* x, float* y);
 
   /// Winograd's transforms. The 36 positions of a tile lie `stride` apart, each a whole vector.
@@ -109,6 +132,7 @@ struct Kernels {
                            float bias, Clamp clamp, float* y, int64_t width);
 
   decltype(&compute::clamp) clamp;
+  decltype(&compute::copy_outside) copy_outside;
   decltype(&compute::apply) apply;
   decltype(&compute::combine) combine;
   decltype(&compute::rescale) rescale;

@@ -12,6 +12,9 @@
 
 namespace onnxquant::compute {
 
+/// About how many floats are worth a task of their own.
+constexpr int64_t kTaskFloats = 1 << 15;
+
 /// Uninitialized floats, with room for a vector that starts at the last one.
 class Scratch {
  public:

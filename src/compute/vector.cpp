@@ -6,6 +6,10 @@ namespace onnxquant::compute {
 
 void clamp(std::span<const float> x, Clamp limits, float* y) { kernels().clamp(x, limits, y); }
 
+size_t copy_outside(std::span<const float> x, Clamp limits, float* y) {
+  return kernels().copy_outside(x, limits, y);
+}
+
 void apply(Unary function, std::span<const float> x, float* y) { kernels().apply(function, x, y); }
 
 void combine(Binary function, const float* a, int64_t a_step, const float* b, int64_t b_step,

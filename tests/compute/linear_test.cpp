@@ -167,6 +167,17 @@ TEST_P(Linear, ConvolutionMatchesPlainLoopsOnCommonLayers) {
   check_convolution(window_of({40, 40}, {5, 5}, 1, 1, 2, 2), 2, 24, 1, 1);
 }
 
+TEST_P(Linear, SquareDepthwiseMatchesPlainLoops) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t size = trial % 2 == 0 ? 3 : 5;
+    const Shape pads = {between(0, size - 1), between(0, size - 1)};
+    const int64_t least = std::max<int64_t>(size - pads[0] - pads[1], 1);
+    const Shape input = {between(least, 18), between(least, 40)};
+    check_convolution(window_of(input, {size, size}, 1 + trial / 2 % 2, 1, pads[0], pads[1]), 2, 3,
+                      1, 1);
+  }
+}
+
 TEST_P(Linear, WinogradMatchesPlainLoops) {
   check_convolution(window_of({14, 14}, {3, 3}, 1, 1, 1, 1), 1, 1, 37, 35);
   check_convolution(window_of({28, 28}, {3, 3}, 1, 1, 1, 1), 1, 1, 64, 17);

@@ -58,6 +58,18 @@ TEST_P(Vector, MinMaxAndClampLetNanThrough) {
   EXPECT_TRUE(std::isnan(y[0]) && y[1] == 0.5F && y[2] == 0);
 }
 
+TEST_P(Vector, CopyOutsideKeepsTheOutliersInOrder) {
+  std::vector<float> x(71, 1.5F);
+  x[0] = 9;
+  x[1] = NAN;
+  x[2] = 2;
+  x[40] = -kInfinity;
+  x[70] = 0.5F;
+  std::vector<float> y(x.size());
+  y.resize(copy_outside(x, {1, 2}, y.data()));
+  EXPECT_EQ(y, (std::vector<float>{9, -kInfinity, 0.5F}));
+}
+
 TEST_P(Vector, CombineRepeatsAnOperandWithoutAStepAndStopsAtTheEnd) {
   const std::vector<float> b = random_floats(40);
   const float two = 2;

@@ -17,6 +17,9 @@ struct Clamp {
   float high = kInfinity;
 };
 void clamp(std::span<const float> x, Clamp limits, float* y);
+/// Copies, in order, the values that clamp() would change, and returns how many there are. It is
+/// fast where they are few.
+size_t copy_outside(std::span<const float> x, Clamp limits, float* y);
 
 enum class Unary { kExp, kLog, kSqrt, kTanh, kSigmoid, kErf, kGelu, kGeluTanh, kHardSwish, kMish };
 void apply(Unary function, std::span<const float> x, float* y);

@@ -60,6 +60,10 @@ Packet shuffle(Packet a, Packet b) {
   }(std::make_integer_sequence<int, kLanes>());
 }
 
+inline Packet masked(Packet x, const int32_t* mask) {
+  return eigen::pand(x, load(reinterpret_cast<const float*>(mask)));
+}
+
 inline Packet clamped(Packet x, Clamp limits) {
   return eigen::pmin(eigen::pmax(x, splat(limits.low)), splat(limits.high));
 }

@@ -1,4 +1,4 @@
-// Windows over one padded plane: depthwise convolution and pooling.
+// Windows over one plane: depthwise convolution and pooling.
 #include <algorithm>
 
 #include "packet.h"
@@ -67,6 +67,62 @@ void filter(const Stencil& stencil, const float* weights, float bias, Clamp clam
   });
 }
 
+/// Several rows of outputs share each vector that is loaded. Seven divides the usual heights.
+constexpr int kRowsAtOnce = 7;
+
+template <int kSize, int kStride>
+void filter_rows(const SquareFilter& filter, const float* const* rows, const float* weights,
+                 float bias, int64_t output_rows, float* y) {
+  const int32_t* mask = filter.column_masks;
+  const int64_t width = filter.output_width;
+  const Clamp clamp = filter.clamp;
+  for (int64_t column = 0; column < width; column += kLanes) {
+    const int64_t start = column * kStride - filter.left;
+#pragma GCC unroll 14
+    for (int row = 0; row < kRowsAtOnce * kStride; ++row) {
+      const int64_t ahead = start + (kRowsAtOnce * kStride + kSize - 1) * filter.width;
+      for (int part = 0; part < kStride; ++part) prefetch(rows[row], ahead + part * kLanes);
+    }
+    Packet sums[kRowsAtOnce];
+    std::fill_n(sums, kRowsAtOnce, splat(bias));
+#pragma GCC unroll 1
+    for (int across = 0; across < kSize; ++across, mask += kLanes) {
+#pragma GCC unroll 17
+      for (int row = 0; row < (kRowsAtOnce - 1) * kStride + kSize; ++row) {
+        const float* from = rows[row] + start + across;
+        const Packet values = masked(
+            kStride == 1 ? load(from) : shuffle<even_lane>(load(from), load(from + kLanes)), mask);
+#pragma GCC unroll 7
+        for (int output = 0; output < kRowsAtOnce; ++output) {
+          const int down = row - output * kStride;
+          if (down < 0 || down >= kSize) continue;
+          sums[output] = multiply_add(values, splat(weights[down * kSize + across]), sums[output]);
+        }
+      }
+    }
+    const int64_t lanes = std::min<int64_t>(kLanes, width - column);
+#pragma GCC unroll 7
+    for (int output = 0; output < kRowsAtOnce; ++output) {
+      if (output >= output_rows) break;
+      store_first(y + output * width + column, clamped(sums[output], clamp), lanes);
+    }
+  }
+}
+
+void filter_square(const SquareFilter& filter, const float* weights, float bias, const float* x,
+                   float* y) {
+  const auto run = filter.size == 3 ? (filter.stride == 1 ? filter_rows<3, 1> : filter_rows<3, 2>)
+                                    : (filter.stride == 1 ? filter_rows<5, 1> : filter_rows<5, 2>);
+  const float* rows[(kRowsAtOnce - 1) * 2 + 5];
+  for (int64_t first = 0; first < filter.output_height; first += kRowsAtOnce) {
+    for (int64_t i = 0; i < (kRowsAtOnce - 1) * filter.stride + filter.size; ++i) {
+      const int64_t row = first * filter.stride - filter.top + i;
+      rows[i] = row >= 0 && row < filter.height ? x + row * filter.width : filter.zeros;
+    }
+    run(filter, rows, weights, bias, filter.output_height - first, y + first * filter.output_width);
+  }
+}
+
 void pool_plane(const Stencil& stencil, Pooling pooling, const float* x, float* y) {
   if (pooling == Pooling::kSum) {
     reduce(stencil, 0, {}, x, y,
@@ -82,6 +138,7 @@ void pool_plane(const Stencil& stencil, Pooling pooling, const float* x, float* 
 void add_stencil_kernels(Kernels& table) {
   table.copy_pieces = copy_pieces;
   table.filter = filter;
+  table.filter_square = filter_square;
   table.pool = pool_plane;
 }
 

@@ -37,6 +37,20 @@ void clamp_all(Floats x, Clamp limits, float* y) {
   map(x, y, [=](Packet v) { return clamped(v, limits); });
 }
 
+size_t copy_outliers(Floats x, Clamp limits, float* y) {
+  size_t count = 0;
+  for_each_packet(x.size(), [&](int64_t i, auto lanes) {
+    const Packet values = load_first(&x[i], lanes);
+    const Packet below = eigen::pcmp_lt(values, splat(limits.low));
+    if (!eigen::predux_any(eigen::por(below, eigen::pcmp_lt(splat(limits.high), values)))) return;
+    for (const float value : x.subspan(i, lanes)) {
+      y[count] = value;
+      count += value < limits.low || value > limits.high;
+    }
+  });
+  return count;
+}
+
 Packet gelu(Packet x) {
   return 0.5F * x * (1.0F + eigen::perf<Packet>(x * (1 / std::numbers::sqrt2_v<float>)));
 }
@@ -232,6 +246,7 @@ void summarize_one_by_one(Floats x, Summary& summary) {
 
 void add_vector_kernels(Kernels& table) {
   table.clamp = clamp_all;
+  table.copy_outside = copy_outliers;
   table.apply = apply_unary;
   table.combine = combine_binary;
   table.rescale = rescale_all;

@@ -98,10 +98,6 @@ template <class Address>
   return transpose_quads(packets);
 }
 
-Packet masked(Packet x, const int32_t* mask) {
-  return eigen::pand(x, load(reinterpret_cast<const float*>(mask)));
-}
-
 template <class Address>
 [[gnu::always_inline]] inline void transform_some_filters(const Address& filter_of,
                                                           float* positions, int64_t stride) {
