@@ -209,17 +209,9 @@ class ModelWriter {
       if (written.insert(name).second && name != name_of(&value)) {
         write_identity(record, value, name);
       }
-      DeclaredType declared = slot.declared;
-      if (!graph.parent()) complete(declared, value.type);
+      const DeclaredType declared = declare_output(slot.declared, value.type, !graph.parent());
       record.add_message(fields::graph::kOutput, write_value_info(name, declared));
     }
-  }
-
-  /// onnx's checker wants a type and a rank on every output of a model.
-  static void complete(DeclaredType& declared, const Type& type) {
-    const DeclaredType inferred = declare(type);
-    if (declared.opaque.empty() && declared.element == DataType::kUndefined) declared = inferred;
-    if (!declared.shape && !declared.is_sequence) declared.shape = inferred.shape;
   }
 
   /// Other annotations are left out: they may be stale, and true ones switch on fusions in ONNX

@@ -118,7 +118,7 @@ void drop_default_attributes(Model& model) {
 
 std::unique_ptr<Model> expand_function(const Node& node, std::span<const Type> input_types) {
   const Schema* schema = schema_of(node);
-  if (!schema || !node.subgraphs().empty()) return nullptr;
+  if (!fits_known_schema(node) || !node.subgraphs().empty()) return nullptr;
   // A model that calls the body as a local function, which reading it inlines.
   proto::ModelProto model;
   proto::NodeProto& call = add_call(*model.mutable_graph(), node, input_types);
@@ -127,8 +127,8 @@ std::unique_ptr<Model> expand_function(const Node& node, std::span<const Type> i
     if (attribute.required) fail("the attribute ", quote(name), " is missing");
     if (attribute.default_value.has_type()) *call.add_attribute() = attribute.default_value;
   }
-  require(call.input_size() >= schema->min_input() && call.input_size() <= schema->max_input(),
-          "it cannot have ", counted(call.input_size(), "input"));
+  require(call.input_size() >= schema->min_input(), "it cannot have ",
+          counted(call.input_size(), "input"));
   proto::FunctionProto& body = *model.add_functions();
   if (!build_body(*schema, node.opset(), model.graph(), body)) return nullptr;
   call.set_domain("body");

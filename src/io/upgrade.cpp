@@ -36,6 +36,7 @@ class FloatTypes {
         return static_cast<DataType>(*number);
       if (const auto* tensor = std::get_if<Tensor>(attribute)) return tensor->type();
     }
+    if (node.is("Where")) return of(node.input(1));
     for (const Value* input : node.inputs()) {
       if (is_floating(of(input))) return of(input);
     }

@@ -115,4 +115,22 @@ DeclaredType declare(const Type& type) {
   return declared;
 }
 
+DeclaredType declare_output(DeclaredType declared, const Type& type, bool is_main_graph) {
+  DeclaredType inferred = declare(type);
+  if (declared.opaque.empty() && declared.element == DataType::kUndefined) {
+    return is_main_graph ? inferred : declared;
+  }
+  if (!inferred.shape || declared.is_sequence) return declared;
+  if (!declared.shape || declared.shape->size() != inferred.shape->size()) {
+    declared.shape = is_main_graph ? inferred.shape : std::nullopt;
+    return declared;
+  }
+  for (size_t axis = 0; axis < declared.shape->size(); ++axis) {
+    std::optional<int64_t>& size = (*declared.shape)[axis].size;
+    const std::optional<int64_t> proved = (*inferred.shape)[axis].size;
+    if (proved && size != proved) size.reset();
+  }
+  return declared;
+}
+
 }  // namespace onnxquant

@@ -17,5 +17,8 @@ Message write_value_info(std::string_view name, const DeclaredType& declared);
 
 /// What a file can state of an inferred type.
 DeclaredType declare(const Type& type);
+/// An output's declaration as onnx's checker accepts it: without sizes that inference disproves,
+/// which folding may expose, and on the main graph with a type and a rank.
+DeclaredType declare_output(DeclaredType declared, const Type& type, bool is_main_graph);
 
 }  // namespace onnxquant

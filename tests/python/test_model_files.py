@@ -151,6 +151,13 @@ def test_outputs_keep_their_names_whatever_they_return(tmp_path):
     preprocess_alike(make_model(text, w=noise(2), yes=True), tmp_path)
 
 
+@pytest.mark.parametrize("declared", ["[5,3]", "[6]", "[]"])
+def test_an_output_shape_that_folding_disproves_is_not_written(tmp_path, declared):
+    text = f"g (float[6] x) => (float{declared} y) {{ s = Abs(size) y = Reshape(x, s) }}"
+    result = preprocess(make_model(text, size=ints(2, 3)), tmp_path)
+    assert ort_session(result).get_outputs()[0].shape == [2, 3]
+
+
 def test_names_of_the_main_graph_win_over_those_of_subgraphs(tmp_path):
     text = """g (float[2] x, bool go) => (float[2] y) {
         r = If(go)<then_branch = a () => (float[2] t) { t = Neg(x) },

@@ -25,7 +25,8 @@ void raise_opset(Model& model, int opset);
 void drop_default_attributes(Model& model);
 
 /// A model that computes a standard operator by its function body, with one input for each of the
-/// node's inputs that is present, and likewise outputs. Null if it has no body.
+/// node's inputs that is present, and likewise outputs. Null if it has no body, or if the node
+/// does not fit its schema.
 std::unique_ptr<Model> expand_function(const Node& node, std::span<const Type> input_types);
 
 struct StandardOperator {
