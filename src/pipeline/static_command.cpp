@@ -61,8 +61,7 @@ SampleSplit split_samples(const Samples& all, const QuantizeRequest& request) {
 /// Null if there is nothing to verify on, or no call for it.
 Samples samples_to_verify(const SampleSplit& split, const QuantizeRequest& request, double work) {
   constexpr double kMostWork = 1e11;
-  const bool is_wanted =
-      request.quant.effort != Effort::kFast || request.min_sqnr_db || request.rank_layers;
+  const bool is_wanted = request.quant.effort != Effort::kFast || request.min_sqnr_db;
   if (!is_wanted || !split.fitted) return nullptr;
   if (split.held_out) return split.held_out;
   const auto count = static_cast<size_t>(std::clamp<double>(kMostWork / work, 1, kMostVerified));

@@ -7,10 +7,8 @@ namespace onnxquant {
 namespace {
 
 constexpr float kLargestFactor = 1024;
-/// Where one value exceeds a range, its neighbours tend to as well, and the same way.
-constexpr double kClippedTogether = 16;
-/// The pair rule coarsens weights, and their errors do not average out over positions.
-constexpr double kWeightErrorWeight = 2;
+/// Weights that are rounded to zero or compensated for err by less than their step suggests.
+constexpr double kWeightErrorWeight = 0.5;
 
 float magnitude(Range range) { return std::max({-range.min, range.max, 0.0F}); }
 
@@ -146,7 +144,7 @@ class ScalingSearch {
       const double excess = std::max(
           {seen.max[channel] - range.max / factor, range.min / factor - seen.min[channel], 0.0F});
       error += importance_[index] * (activity_of(seen, channel) * own_step * own_step / 12 +
-                                     kClippedTogether * excess * excess / seen.elements);
+                                     problem_.clipping_weight * excess * excess / seen.elements);
     }
     return error;
   }

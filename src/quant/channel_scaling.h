@@ -56,6 +56,8 @@ struct ScalingProblem {
   };
 
   int factor_count = 0;
+  /// How many times its own error it costs to clip a channel's extreme.
+  double clipping_weight = 1;
   std::vector<Site> sites;
   std::vector<Reader> readers;
 };

@@ -16,6 +16,8 @@ namespace {
 constexpr double kLeastGainDb = 1;
 /// Dividing the factors out again costs a pass over the tensor.
 constexpr double kLeastExitGainDb = 3;
+/// Where one pixel exceeds a range, its neighbours tend to as well.
+constexpr double kPixelClippingWeight = 16;
 /// Rescaled weights are a copy, so this bounds memory.
 constexpr int64_t kMostWeights = int64_t{1} << 23;
 
@@ -169,7 +171,7 @@ class Equalizer {
     }
     for (int index = 0; index < ties_.factor_count; ++index) {
       const int first = sets.find(index);
-      if (first == index) components_.emplace_back();
+      if (first == index) components_.push_back({{.clipping_weight = kPixelClippingWeight}});
       component_index_.push_back(first == index ? std::ssize(components_) - 1
                                                 : component_index_[first]);
       local_index_.push_back(components_[component_index_[index]].problem.factor_count++);

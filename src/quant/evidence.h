@@ -8,9 +8,6 @@ namespace onnxquant {
 /// The statistics of a layer's input channels. Null if there are none that fit it.
 const ChannelStatistics* input_channels_of(const Layer& layer, const Statistics& statistics);
 
-/// How many times a layer used each weight during calibration.
-double positions_of(const Layer& layer, const Statistics& statistics);
-
 /// The means of the inputs of every planned layer that has a place for a corrected bias.
 Evidence gather_means(const Model& model, const Statistics& statistics, const Plan& plan);
 

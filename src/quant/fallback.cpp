@@ -54,7 +54,7 @@ std::vector<NodeId> rank_layers(const Model& model, const Plan& plan, const Harm
 
 Sensitivity affordable_sensitivity(const Planner& planner, const Plan& plan, const Harms& harms) {
   const double total = harms.total();
-  if (plan.predicted_speedup <= 1.0 || !(total > 0)) return {};
+  if (!(total > 0)) return {};
   const double urgency = -10 * std::log10(total) < kNoisyDb ? 2 : 1;
   const double least_speedup = 1 + (*plan.predicted_speedup - 1) * (1 - urgency * kSpendable);
   double price = urgency * kWorth / total;

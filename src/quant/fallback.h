@@ -7,7 +7,7 @@
 namespace onnxquant {
 
 /// What spares the most noise for a small share of the speed-up that `plan` is predicted to give.
-/// The noisier the plan, the larger that share.
+/// The noisier the plan, the larger that share. It must have a speed-up.
 Sensitivity affordable_sensitivity(const Planner& planner, const Plan& plan, const Harms& harms);
 
 /// A plan that reaches the level on the trial's samples with few layers float, beyond those that

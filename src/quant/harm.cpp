@@ -72,8 +72,7 @@ class Simulation : public Observer {
   }
 
   void add(const Layer& layer, const LayerPlan& planned) {
-    constants_[planned.node][layer.kind == Layer::Kind::kTable ? 0 : 1] =
-        dequantized_weights(layer, planned, plan_);
+    layers_[planned.node] = {layer, &planned};
     if (planned.bias.empty()) return;
     Correction& correction = corrections_[layer.output->id()];
     correction = {layer.output_axis, layer.float_bias()};
@@ -96,7 +95,7 @@ class Simulation : public Observer {
   }
 
   bool wants_inputs(const Node& node) const override {
-    return at_readers_.contains(node.id()) || constants_.contains(node.id());
+    return at_readers_.contains(node.id()) || layers_.contains(node.id());
   }
 
   void on_inputs(const Node& node, std::span<Datum> inputs) override {
@@ -105,8 +104,11 @@ class Simulation : public Observer {
         inputs[index] = rounded(inputs[index].tensor(), *pair, plan_.grids[pair->grid]);
       }
     }
-    if (const auto found = constants_.find(node.id()); found != constants_.end()) {
-      for (const auto& [index, tensor] : found->second) inputs[index] = tensor;
+    // Made afresh each time, since a large model has no room for a second set of float weights.
+    if (const auto found = layers_.find(node.id()); found != layers_.end()) {
+      const auto& [layer, planned] = found->second;
+      inputs[layer.kind == Layer::Kind::kTable ? 0 : 1] =
+          dequantized_weights(layer, *planned, plan_);
     }
   }
 
@@ -115,7 +117,7 @@ class Simulation : public Observer {
   std::map<ValueId, const Pair*> at_source_;
   /// By node, then by input.
   std::map<NodeId, std::map<int, const Pair*>> at_readers_;
-  std::map<NodeId, std::map<int, Tensor>> constants_;
+  std::map<NodeId, std::pair<Layer, const LayerPlan*>> layers_;
   std::map<ValueId, Correction> corrections_;
 };
 

@@ -11,7 +11,9 @@
 namespace onnxquant {
 namespace {
 
-constexpr double kLeastSmoothingGainDb = 1.5;
+constexpr double kLeastSmoothingGainDb = 0.75;
+/// A clipped outlier spoils its whole token, and a single token may be all that the result reads.
+constexpr double kTokenClippingWeight = 1000;
 
 std::vector<NodeId> readers_of(const Pair& pair) {
   std::vector<NodeId> nodes;
@@ -29,6 +31,7 @@ std::optional<Smoother::Choice> Smoother::choose(const Pair& pair, const Grid& g
   std::iota(factors.begin(), factors.end(), 0);
 
   ScalingProblem problem{.factor_count = static_cast<int>(factors.size()),
+                         .clipping_weight = kTokenClippingWeight,
                          .sites = {{seen, factors, levels_of(grid)}}};
   for (const NodeId reader : readers_of(pair)) {
     const Layer layer = *as_layer(model_.node(reader));

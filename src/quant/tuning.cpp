@@ -18,16 +18,17 @@ struct Budget {
   size_t most_surveyed;
   /// For the search for sensitive layers, which a result of `good_sqnr_db` does without.
   double search_work;
+  double most_runs;
   int64_t most_tests;
   size_t most_tried;
   double good_sqnr_db;
 };
 
-constexpr Budget kDefaultBudget{128, 1e11, 32, 5e11, 120, 8, 32};
-constexpr Budget kBestBudget{512, 4e12, 256, 8e12, 400, 16, 45};
+constexpr Budget kDefaultBudget{128, 1e11, 32, 5e11, 320, 80, 8, 30};
+constexpr Budget kBestBudget{512, 4e12, 256, 8e12, 4800, 300, 16, 45};
 
 /// A smaller model is quantized whole: nobody waits for it, so there is no time to trade.
-constexpr double kLeastWorkToSearch = 1e7;
+constexpr double kLeastWorkToSearch = 3e7;
 /// Fewer tests cannot single a layer out.
 constexpr int64_t kFewestTests = 14;
 
@@ -72,8 +73,8 @@ class Tuner {
   }
 
   void spare_sensitive_layers() {
-    const double runs = budget_.search_work / work_;
-    if (runs < kFewestTests) return;
+    const double runs = std::min(budget_.search_work / work_, budget_.most_runs);
+    if (runs < kFewestTests || tuned_.plan.predicted_speedup <= 1.0) return;
     const size_t count = samples_within(runs, budget_.most_tests / 2.0, budget_.most_tried);
     const Trial trial(*tuned_.model, samples_, std::max<size_t>(count, 1));
     const Noise before = trial.noise_of(tuned_.plan);
@@ -83,6 +84,7 @@ class Tuner {
     const auto tests = static_cast<int64_t>(samples_within(runs, trial.size(), budget_.most_tests));
     const Harms harms = measure_harms(trial, tuned_.plan, tests);
     Sensitivity sensitivity = affordable_sensitivity(planner_, tuned_.plan, harms);
+    if (planner_.place(sensitivity).float_nodes == tuned_.plan.float_nodes) return;
     Plan plan = planner_.plan(sensitivity);
     const Noise after = trial.noise_of(plan);
     log_debug("without the most harmful roundings, " + describe(plan, after));
@@ -93,7 +95,7 @@ class Tuner {
   }
 
   void keep_sqnr(double level) {
-    const double runs = kBestBudget.search_work / work_;
+    const double runs = std::min(kBestBudget.search_work / work_, kBestBudget.most_runs);
     const size_t count = samples_within(runs, kDefaultBudget.most_tests, kBestBudget.most_tried);
     const Trial trial(*tuned_.model, samples_, std::max<size_t>(count, 1));
     if (trial.noise_of(tuned_.plan).worst_sqnr_db() >= level) return;

@@ -29,6 +29,20 @@ int64_t pair_run(const Layer& layer, const WeightWalk& walk, Pairing pairing) {
   return continues ? walk.steps() : walk.inputs;
 }
 
+/// Multiplies by one factor for each index of the axis with that stride, if there are any.
+void multiply_along(std::span<float> values, int64_t stride, std::span<const float> factors) {
+  const int64_t count = std::ssize(factors);
+  for (int64_t at = 0; count > 0 && at < std::ssize(values); at += count * stride) {
+    if (stride == 1) {
+      for (int64_t i = 0; i < count; ++i) values[at + i] *= factors[i];
+      continue;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      for (float& value : values.subspan(at + i * stride, stride)) value *= factors[i];
+    }
+  }
+}
+
 class LayerQuantizer {
  public:
   LayerQuantizer(const Layer& layer, LayerPlan& planned, const Plan& plan,
@@ -239,23 +253,14 @@ void quantize_weights(const Model& model, Plan& plan, const QuantOptions& option
 
 Tensor dequantized_weights(const Layer& layer, const LayerPlan& planned, const Plan& plan) {
   const WeightWalk walk(layer);
-  const std::span<const float> multiplier = multiplier_of(planned, plan);
   const float alpha = layer.node->is("Gemm") ? layer.node->attributes.get_float("alpha", 1) : 1;
-  Tensor result = Tensor::uninitialized(DataType::kFloat, planned.weights.shape());
-  float* to = result.mutable_data<float>();
-  const int8_t* from = planned.weights.data<int8_t>();
-  for (const Tile& tile : walk.tiles()) {
-    for (int64_t input = 0; input < walk.inputs; ++input) {
-      const float factor = alpha == 0 ? 0 : (multiplier.empty() ? 1 : multiplier[input]) / alpha;
-      for (int64_t channel = tile.first; channel < tile.first + tile.width; ++channel) {
-        const float scale = planned.scales[planned.per_channel ? channel : 0] * factor;
-        for (int64_t tap = 0; tap < walk.taps; ++tap) {
-          const int64_t at = walk.offset(channel, tap, input);
-          to[at] = from[at] * scale;
-        }
-      }
-    }
-  }
+  std::vector<float> scales = planned.scales;
+  scales.resize(walk.channels, planned.scales[0]);
+  for (float& scale : scales) scale = alpha == 0 ? 0 : scale / alpha;
+
+  Tensor result = planned.weights.cast(DataType::kFloat);
+  multiply_along(result.mutable_values<float>(), walk.channel_stride, scales);
+  multiply_along(result.mutable_values<float>(), walk.input_stride, multiplier_of(planned, plan));
   return result.cast(layer.weight->constant()->type());
 }
 

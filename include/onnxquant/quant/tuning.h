@@ -28,7 +28,7 @@ struct Tuned {
 Tuned tune(const Model& model, const Statistics& statistics, const SampleSource* samples,
            const QuantOptions& options);
 
-/// The multiplications that the layers of a model spend on an average calibration sample. Work is
+/// Roughly what running an average calibration sample costs, in multiplications. Tuning is
 /// rationed by this and never by the clock, so that results repeat.
 double work_per_sample(const Model& model, const Statistics& statistics);
 
