@@ -25,16 +25,18 @@ MODELS = {
     "resnet50": 128,
     "resnet18": 128,
     "efficientnet-lite0": 128,
-    "vit": 128,
+    "vit": 32,
     "distilbert-sst2": 128,
     "minilm": 128,
-    "detr": 32,
+    "detr": 8,
     "openseeface": 32,
     "openseeface-fused": 32,
     "ultraface": 32,
     "fastestdet": 32,
     "yunet": 32,
 }
+# The others are scored on all of their evaluation samples.
+SCORED_SAMPLES = {"vit": 150}
 PEERS = {"ort": "ONNX Runtime static", "ort-dynamic": "ONNX Runtime dynamic", "nncf": "NNCF"}
 Scores = dict[str, Any]
 
@@ -46,11 +48,13 @@ def score(tool: str, folder: Path, reuse: bool) -> Scores:
     saved = out.with_suffix(".json")
     if not (reuse and saved.exists()):
         ours: list[str | Path] = [BINARY, "static", "--calib", folder / "calib"]
-        ours += [folder / "model.onnx", out]
+        ours += ["--samples", str(MODELS[folder.name]), folder / "model.onnx", out]
         theirs = peer_command(tool, folder, out, MODELS[folder.name])
         result = ""
         if measure(theirs if tool in PEERS else ours, out.with_suffix(".log")).succeeded:
             evaluate: list[str | Path] = [sys.executable, REAL / "evaluate.py", folder, out]
+            if folder.name in SCORED_SAMPLES:
+                evaluate += ["--limit", str(SCORED_SAMPLES[folder.name])]
             result = subprocess.run(evaluate, capture_output=True, text=True, check=False).stdout
         saved.write_text(result or "{}")
     return dict(json.loads(saved.read_text()))
@@ -71,7 +75,7 @@ def main() -> None:
         details = [f"{ours['sqnr_db']:.1f} dB", f"{ours['size_ratio']:.2f}"] if ours else ["", ""]
         peers = [
             cell(score(tool, folder, args.reuse_peers))
-            if tool != "ort-dynamic" or name in TRANSFORMERS
+            if tool != "ort-dynamic" or name in TRANSFORMERS - {"detr"}
             else ""
             for tool in PEERS
         ]

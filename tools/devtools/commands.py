@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .build import JOBS, build
 from .environment import PYTHON, ROOT, install_requirements, run
+from .fuzz import TARGETS, fuzz
 from .lint import format_sources, lint
 from .package import package
 
@@ -44,6 +45,10 @@ def _bench(args: argparse.Namespace) -> None:
     run(PYTHON, "-m", f"bench.{args.name}", *args.rest, extra={"PYTHONPATH": str(ROOT / "tools")})
 
 
+def _fuzz(args: argparse.Namespace) -> None:
+    fuzz(args.target, args.seconds)
+
+
 def _package(_: argparse.Namespace) -> None:
     package()
 
@@ -67,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
         ("test", _test, "build and run every test"),
         ("lint", _lint, "run clang-format, clang-tidy, ruff and mypy"),
         ("format", _format, "reformat the sources"),
+        ("fuzz", _fuzz, "build the libFuzzer targets and run them"),
         ("package", _package, "write a tarball and a wheel into dist/"),
         ("bench", _bench, "measure beside the peers; needs ../shared"),
     ):
@@ -78,6 +84,8 @@ def _parser() -> argparse.ArgumentParser:
         )
     for name in ("lint", "format"):
         commands.choices[name].add_argument("files", nargs="*", help="default: all")
+    commands.choices["fuzz"].add_argument("--target", action="append", choices=TARGETS)
+    commands.choices["fuzz"].add_argument("--seconds", type=int, default=600, help="for each")
     commands.choices["bench"].add_argument("name", choices=["accuracy", "speed"])
     commands.choices["bench"].add_argument("rest", nargs=argparse.REMAINDER)
     return parser
