@@ -12,7 +12,6 @@ namespace {
 using compute::kInfinity;
 
 constexpr size_t kBlock = 512;
-constexpr size_t kRun = 16;
 constexpr int kOctaves = 512;
 constexpr uint32_t kExponentBits = 0x7F800000;
 /// The octave of NaN and +infinity.
@@ -71,61 +70,36 @@ size_t scatter(size_t turn, size_t limit) {
 }
 
 /// Where the bulk of a tensor's values lie. About 0.3% lie beyond each end.
-struct Bulk {
-  explicit Bulk(std::span<const float> values) {
-    constexpr size_t kProbes = 1024;
-    std::array<float, 3> lowest{kInfinity, kInfinity, kInfinity};
-    std::array<float, 3> highest{-kInfinity, -kInfinity, -kInfinity};
-    for (size_t probe = 0; probe < kProbes; ++probe) {
-      const float value = values[scatter(probe, values.size())];
-      if (value < lowest.back()) {
-        lowest.back() = value;
-        std::ranges::sort(lowest);
-      }
-      if (value > highest.back()) {
-        highest.back() = value;
-        std::ranges::sort(highest, std::greater());
-      }
+compute::Clamp find_bulk(std::span<const float> values) {
+  constexpr size_t kProbes = 1024;
+  std::array<float, 3> lowest{kInfinity, kInfinity, kInfinity};
+  std::array<float, 3> highest{-kInfinity, -kInfinity, -kInfinity};
+  for (size_t probe = 0; probe < kProbes; ++probe) {
+    const float value = values[scatter(probe, values.size())];
+    if (value < lowest.back()) {
+      lowest.back() = value;
+      std::ranges::sort(lowest);
     }
-    low = lowest.back();
-    high = highest.back();
-  }
-
-  int excludes(float value) const { return (value < low) | (value > high); }
-
-  float low;
-  float high;
-};
-
-/// Copies the values that lie outside the bulk, and returns how many there are. Few runs have any.
-size_t copy_tails(std::span<const float> values, Bulk bulk, float* tails) {
-  size_t count = 0;
-  for (size_t begin = 0; begin < values.size(); begin += kRun) {
-    const float* run = values.data() + begin;
-    int any = 0;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < kRun; ++i) any |= -bulk.excludes(run[i]);
-    if (!any) continue;
-    for (size_t i = 0; i < kRun; ++i) {
-      tails[count] = run[i];
-      count += bulk.excludes(run[i]);
+    if (value > highest.back()) {
+      highest.back() = value;
+      std::ranges::sort(highest, std::greater());
     }
   }
-  return count;
+  return {lowest.back(), highest.back()};
 }
 
 /// Counts the tails one by one, and of the bulk one value in `stride`. Returns what is left over.
 std::span<const float> add_sampled(std::span<const float> values, size_t stride, Counter& counter) {
-  constexpr size_t kPicks = 4 * kRun;
-  const Bulk bulk(values);
+  constexpr size_t kPicks = 64;
+  const compute::Clamp bulk = find_bulk(values);
   const size_t stretch = kPicks * stride;
   std::array<float, kPicks * Histogram::kWidestStride> tails;
   std::array<float, kPicks> picks;
   for (size_t turn = 0; values.size() >= stretch; ++turn, values = values.subspan(stretch)) {
-    counter.add({tails.data(), copy_tails(values.first(stretch), bulk, tails.data())});
+    counter.add({tails.data(), compute::copy_outside(values.first(stretch), bulk, tails.data())});
     const size_t offset = scatter(turn, stride);
     for (size_t i = 0; i < kPicks; ++i) picks[i] = values[offset + i * stride];
-    for (float& pick : picks) pick = bulk.excludes(pick) ? 0 : pick;
+    for (float& pick : picks) pick = ((pick < bulk.low) | (pick > bulk.high)) ? 0 : pick;
     counter.add(picks, stride);
   }
   return values;

@@ -1,4 +1,5 @@
 // Loads a model, infers its shapes and runs it, as it is and then prepared.
+#include <filesystem>
 #include <fstream>
 
 #include "onnxquant/exec/executor.h"
@@ -40,6 +41,8 @@ void use_model(std::string_view bytes) {
   set_thread_count(1);
   set_verbosity(Verbosity::kQuiet);
   const std::string path = folder / "model.onnx";
+  // Some file systems flush a file that is rewritten in place.
+  std::filesystem::remove(path);
   std::ofstream(path, std::ios::binary) << bytes;
   const std::unique_ptr<Model> model = load_model(path);
   infer_shapes(*model);
