@@ -5,6 +5,7 @@
 
 #include "channel_scaling.h"
 #include "disjoint_sets.h"
+#include "graph_queries.h"
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/support/error.h"
@@ -50,8 +51,11 @@ bool pads_only_space(const Node& node) {
 bool passes_factors(const Node& node) {
   const Value& input = *node.input(0);
   const Value& output = *node.output();
-  if (channel_count(input) != channel_count(output)) return false;
-  if (node.is("Clip")) return node.input(1) && is_zero(node, 1);
+  if (!channel_count(input) || channel_count(input) != channel_count(output)) return false;
+  if (node.is("Clip")) {
+    const std::optional<Range> bounds = clamp_bounds(node);
+    return bounds && bounds->min == 0;
+  }
   if (node.is("Pad")) return pads_only_space(node);
   if (node.is("Resize")) {
     return node.attributes.get_string("coordinate_transformation_mode", "") != "tf_crop_and_resize";

@@ -80,7 +80,9 @@ class Equalizer {
     }
     for (const Pair& pair : plan.pairs) {
       const Value& value = model.value(pair.value);
-      is_exit_[pair.value] = pair.at_source && pair.readers.empty() && ends_in_float(value);
+      // A grid with a floor already spends no levels on what its readers ignore.
+      is_exit_[pair.value] = pair.at_source && pair.readers.empty() && ends_in_float(value) &&
+                             !plan.grids[pair.grid].floor;
     }
     model.graph().for_each_node([&](Node& node) {
       if (const std::optional<Layer> layer = as_layer(node)) layers_.push_back(*layer);
@@ -259,6 +261,9 @@ class Equalizer {
   void retire(Value& value, std::span<const float> factors) {
     const std::string name = value.name();
     const bool has_channels = channels_of(value);
+    // Patterns and reports know a node without a name by its output.
+    Node& producer = *value.producer();
+    if (producer.name.empty() && producer.output() == &value) producer.name = name;
     value.rename(name + "_equalized");
     if (has_channels) {
       TensorStatistics scaled = *statistics_.find(name);

@@ -126,8 +126,7 @@ BETWEEN = {
 }
 
 
-@pytest.mark.parametrize("between", BETWEEN)
-def test_equalization_evens_out_channels(tmp_path, rng, between):
+def uneven_channels(folder, rng, between):
     gains = np.geomspace(0.01, 1, 16).reshape(16, 1, 1, 1)
     read = gains.reshape(2, 8).T.reshape(gains.shape) if between == "shuffle" else gains
     model = make_model(
@@ -145,10 +144,21 @@ def test_equalization_evens_out_channels(tmp_path, rng, between):
         pairs=[1, 2, 8, 144],
         image=[1, 16, 12, 12],
     )
-    case = Case(tmp_path, model, lambda: feeds(rng.uniform(-1, 1, (1, 8, 12, 12))))
+    return Case(folder, model, lambda: feeds(rng.uniform(-1, 1, (1, 8, 12, 12))))
+
+
+@pytest.mark.parametrize("between", BETWEEN)
+def test_equalization_evens_out_channels(tmp_path, rng, between):
+    case = uneven_channels(tmp_path, rng, between)
     plain = case.sqnr("--method", "minmax")
     assert case.sqnr("--effort", "fast") > max(plain + 10, 30)
     assert case.used("equalization")
+
+
+def test_patterns_still_find_an_unnamed_node_whose_output_is_equalized(tmp_path, rng):
+    case = uneven_channels(tmp_path, rng, "relu").quantize("--include", "a", "--include", "y")
+    assert case.used("equalization")
+    assert [node["name"] for node in case.report["nodes"] if node["has_weights"]] == ["a", "y"]
 
 
 def test_equalization_restores_an_output_whose_channels_differ(tmp_path, rng):
@@ -261,3 +271,24 @@ def test_one_warning_tells_how_to_get_past_an_unknown_operator(tmp_path, rng):
     (warning,) = warnings({"x": x}, "plain")
     assert all(word in warning for word in ("acme::Mystery", "'after'", "'made'"))
     assert warnings({"x": x, "made": x}, "supplied") == []
+
+
+@pytest.mark.parametrize("name, least_db", [("fastestdet", 16), ("ultraface", 45)])
+def test_real_models_hold_their_accuracy(tmp_path, real_model, name, least_db):
+    folder = real_model(name)
+    samples = [dict(np.load(file)) for file in sorted(folder.glob("calib/*"))]
+    calib = save_samples(samples[::2], tmp_path)
+    onnxquant("static", "--calib", calib, folder / "model.onnx", tmp_path / "out.onnx")
+    expected = run_ort(folder / "model.onnx", samples[1::2])
+    actual = run_ort(tmp_path / "out.onnx", samples[1::2])
+    assert min(sqnr_db(expected, actual, output) for output in expected[0]) > least_db
+
+
+def test_tuning_does_not_depend_on_the_thread_count(tmp_path, rng):
+    (tmp_path / "convolutions").mkdir()
+    for case in (
+        chain_with_a_fragile_layer(tmp_path, rng, rows=64, width=256, length=40, fragile=3),
+        uneven_channels(tmp_path / "convolutions", rng, "residual"),
+    ):
+        written = {case.quantize("--threads", count).output.read_bytes() for count in (1, 3)}
+        assert len(written) == 1
