@@ -14,6 +14,7 @@ from harness import (
     BINARY,
     SHARED,
     assert_same_outputs,
+    make_model,
     needs_shared,
     onnxquant,
     ort_session,
@@ -270,6 +271,14 @@ def test_real_models_match_onnx_runtime(name, isa_environment):
     shape = [dim if isinstance(dim, int) else 1 for dim in image.shape]
     samples = [{image.name: np.random.default_rng(0).random(shape, np.float32)}]
     assert_same_outputs(run_executor(path, samples, env=isa_environment), run_ort(path, samples))
+
+
+def test_an_unknown_instruction_set_is_refused(tmp_path):
+    model = save_model(make_model("g (float[2] x) => (float[2] y) { y = Exp(x) }"), tmp_path)
+    data = save_samples([{"x": zeros(2)}], tmp_path)
+    environment = {**os.environ, "ONNXQUANT_ISA": "mmx"}
+    done = onnxquant("run", "--data", data, model, tmp_path / "out", status=2, env=environment)
+    assert re.search("ONNXQUANT_ISA is 'mmx'.*baseline", done.stderr)
 
 
 def test_each_instruction_set_exports_only_its_entry_point():
