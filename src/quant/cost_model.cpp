@@ -5,8 +5,14 @@
 namespace onnxquant {
 namespace {
 
+/// The channels in a block on AVX2. AVX-512 has 16, so this errs in favour of float.
+constexpr int64_t kFloatBlock = 8;
+constexpr double kCacheBytes = 1 << 20;
+/// Padding or repeating channels, in passes of a change of layout.
+constexpr double kRewritePasses = 4;
 /// An integer Mul that broadcasts works in short runs, and takes this much longer.
 constexpr double kBroadcastSlowdown = 2;
+constexpr double kUnblockedPoolSlowdown = 4;
 /// Normalizations, Softmax and the like, in passes of a float Mul.
 constexpr double kOtherOperatorPasses = 2;
 
@@ -15,6 +21,8 @@ int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step
 bool is_convolution(const Unit& unit) {
   return unit.layer && unit.layer->kind != Layer::Kind::kMatrix && !unit.is_table();
 }
+
+bool is_pool(const Unit& unit) { return unit.role == Role::kAverages || unit.node->is("MaxPool"); }
 
 // The same choice as in tools/bench/cost_probes.py.
 Kernel layer_kernel(const Layer& layer, bool integer) {
@@ -27,7 +35,8 @@ Kernel layer_kernel(const Layer& layer, bool integer) {
     if (layer.is_depthwise()) {
       return layer.groups % 16 == 0 ? Kernel::kDepthwise : Kernel::kOddDepthwise;
     }
-    return layer.groups == 1 && inputs % 4 == 0 && outputs % 8 == 0 ? dense : Kernel::kUnfolded;
+    if (layer.groups > 1 || inputs % 4 != 0 || outputs % 8 != 0) return Kernel::kUnfolded;
+    return inputs < 8 && layer.taps > 1 ? Kernel::kFewInputs : dense;
   }
   if (layer.weight->constant()->rank() != 4) return Kernel::kUnfolded;
   if (layer.is_depthwise()) return layer.groups % 4 == 0 ? Kernel::kDepthwise : Kernel::kUnfolded;
@@ -62,14 +71,15 @@ double inner_length(const Node& node) {
 
 }  // namespace
 
-CostModel::CostModel(std::span<const CostTable> tables, const Observations& seen) : seen_(seen) {
+CostModel::CostModel(std::span<const CostTable> tables, const Circumstances& circumstances)
+    : seen_(circumstances.seen), may_rewrite_(circumstances.target.needs_output_pair) {
   for (auto& both : rates_) both.fill({.calls = 0});
   const double share = 1 / static_cast<double>(std::max<size_t>(tables.size(), 1));
   for (const CostTable& table : tables) {
     for (const KernelCost& row : std::span(table.rows, table.size)) {
       Work& mean = rates_[static_cast<size_t>(row.kernel)][row.integer];
       for (const auto rate : {&Work::calls, &Work::products, &Work::inputs, &Work::outputs,
-                              &Work::weights, &Work::windows}) {
+                              &Work::weights, &Work::windows, &Work::spilled}) {
         mean.*rate += row.rates.*rate * share;
       }
     }
@@ -79,7 +89,8 @@ CostModel::CostModel(std::span<const CostTable> tables, const Observations& seen
 double CostModel::time(Kernel kernel, bool integer, const Work& work) const {
   const Work& rates = rates_[static_cast<size_t>(kernel)][integer];
   return rates.calls * work.calls + rates.products * work.products + rates.inputs * work.inputs +
-         rates.outputs * work.outputs + rates.weights * work.weights + rates.windows * work.windows;
+         rates.outputs * work.outputs + rates.weights * work.weights +
+         rates.windows * work.windows + rates.spilled * work.spilled;
 }
 
 double CostModel::pass_time(Kernel kernel, bool integer, const Value& value) const {
@@ -97,22 +108,28 @@ double CostModel::layer_time(const Layer& original, bool integer, Rewrite rewrit
                                ? inputs / real(layer.input_channels)
                                : outputs / real(layer.output_channels);
   const int64_t group_outputs = layer.output_channels / layer.groups;
-  const int64_t width =
-      layer.is_depthwise() ? layer.groups : layer.groups * round_up(group_outputs, 16);
+  const int64_t width = layer.is_depthwise()
+                            ? layer.groups
+                            : layer.groups * round_up(group_outputs, integer ? 16 : kFloatBlock);
   const int64_t depth = layer.taps * (layer.input_channels / layer.groups);
   const Work work{
       .products = positions * real(width) * real(depth),
       .inputs = inputs,
       .outputs = outputs,
       .weights = real(layer.weight->constant()->size()),
-      .windows = positions * real(layer.taps * (kernel == Kernel::kUnfolded ? layer.groups : 1))};
-  const double copying =
-      rewrite == Rewrite::kNone ? 0 : time(Kernel::kReorder, true, {.outputs = 2 * inputs});
+      .windows = positions * real(layer.taps * (kernel == Kernel::kUnfolded ? layer.groups : 1)),
+      .spilled = std::max((inputs + outputs) * (integer ? 1 : 4) - kCacheBytes, 0.0)};
+  const double copying = rewrite == Rewrite::kNone
+                             ? 0
+                             : time(Kernel::kReorder, true, {.outputs = kRewritePasses * inputs});
   return seen_.trips(*layer.output) * (time(kernel, integer, work) + copying);
 }
 
 Rewrite CostModel::fastest_form(const Layer& layer) const {
-  if (layer.kind != Layer::Kind::kConv || layer.is_depthwise()) return Rewrite::kNone;
+  if (!may_rewrite_ || layer.kind != Layer::Kind::kConv || layer.is_depthwise() ||
+      given_scale(*layer.input)) {
+    return Rewrite::kNone;
+  }
   Rewrite other = Rewrite::kNone;
   if (layer.groups == 1 && layer.input_channels % 4 != 0) other = Rewrite::kPadInputChannels;
   if (layer.groups > 1 && layer.groups == layer.input_channels)
@@ -166,6 +183,12 @@ double CostModel::float_time(const Unit& unit) const {
   return unit.layer ? layer_time(*unit.layer, false, Rewrite::kNone) : operator_time(unit, false);
 }
 
+double CostModel::unblocked_surcharge(const Unit& unit) const {
+  if (unit.node->is("Resize"))
+    return std::max(operator_time(unit, true) - operator_time(unit, false), 0.0);
+  return is_pool(unit) ? operator_time(unit, false) * (kUnblockedPoolSlowdown - 1) : 0;
+}
+
 double CostModel::integer_time(const Unit& unit) const {
   if (unit.is_table()) return 0;
   return unit.layer ? layer_time(*unit.layer, true, fastest_form(*unit.layer))
@@ -182,7 +205,11 @@ Layout CostModel::layout(const Unit& unit) {
 }
 
 bool CostModel::is_blocked(const Unit& unit) {
-  return is_convolution(unit) && layer_kernel(*unit.layer, false) != Kernel::kUnfolded;
+  if (unit.layer)
+    return is_convolution(unit) && layer_kernel(*unit.layer, false) != Kernel::kUnfolded;
+  if (!is_pool(unit) && unit.role != Role::kJoins) return true;
+  const auto& shape = unit.outputs[0]->type.shape;
+  return !shape || (shape->size() == 4 && (*shape)[1].constant().value_or(0) % kFloatBlock == 0);
 }
 
 }  // namespace onnxquant

@@ -39,6 +39,8 @@ struct Work {
   double outputs = 0;
   double weights = 0;
   double windows = 0;
+  /// The bytes of a layer's input and output beyond what a core's own cache holds.
+  double spilled = 0;
 };
 
 struct KernelCost {
@@ -54,9 +56,11 @@ enum class Layout { kAny, kPlain, kConvolution };
 /// The mean over some of a target's CPUs, for one sample.
 class CostModel {
  public:
-  CostModel(std::span<const CostTable> tables, const Observations& seen);
+  CostModel(std::span<const CostTable> tables, const Circumstances& circumstances);
 
   double float_time(const Unit& unit) const;
+  /// What it takes on top of that when its channels are not in blocks.
+  double unblocked_surcharge(const Unit& unit) const;
   /// In its fastest form.
   double integer_time(const Unit& unit) const;
   Rewrite fastest_form(const Layer& layer) const;
@@ -64,7 +68,7 @@ class CostModel {
   double pass_time(Kernel kernel, bool integer, const Value& value) const;
 
   static Layout layout(const Unit& unit);
-  /// Whether, as float, it is a convolution that works on blocks of channels.
+  /// Whether, as float, it can work on blocks of channels.
   static bool is_blocked(const Unit& unit);
 
  private:
@@ -73,6 +77,7 @@ class CostModel {
   double operator_time(const Unit& unit, bool integer) const;
 
   const Observations& seen_;
+  bool may_rewrite_;
   std::array<std::array<Work, 2>, static_cast<size_t>(Kernel::kReorder) + 1> rates_;
 };
 

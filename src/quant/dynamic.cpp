@@ -16,16 +16,6 @@ namespace {
 constexpr int64_t kFewestIntegerHiddenUnits = 96;
 constexpr int64_t kFewestStoredRecurrentWeights = 4096;
 
-/// ConvInteger multiplies matrices group by group and fuses with nothing, so it gains only on wide
-/// layers, and in two dimensions, where float has better kernels, only on the widest.
-bool gains_as_integer(const Layer& layer) {
-  if (layer.kind == Layer::Kind::kMatrix) return true;
-  if (layer.kind != Layer::Kind::kConv || (layer.node->input(2) && !layer.bias)) return false;
-  const int64_t fewest = layer.weight->constant()->rank() == 4 ? 512 : 128;
-  return layer.groups == 1 && layer.output_channels >= fewest &&
-         layer.input_channels * layer.taps >= fewest;
-}
-
 bool has_recurrent_weights(const Node& node) {
   return std::ranges::all_of(std::array{1, 2}, [&](int index) {
     const Tensor* weights = node.constant_input(index);
@@ -83,7 +73,9 @@ class DynamicPlanner {
 
  private:
   void add_layer(const Layer& layer) {
-    const LayerMode mode = gains_as_integer(layer) ? LayerMode::kDynamic : LayerMode::kWeightsOnly;
+    // ConvInteger fuses with nothing, and whole models run slower with it than in float.
+    const LayerMode mode =
+        layer.kind == Layer::Kind::kMatrix ? LayerMode::kDynamic : LayerMode::kWeightsOnly;
     plan_.layers.push_back(plan_layer(layer, mode, Rewrite::kNone, plan_, options_, settings_));
   }
 
@@ -116,8 +108,6 @@ class DynamicPlanner {
 Plan plan_dynamic(const Model& model, const Target& target, const QuantOptions& options) {
   require<UsageError>(target.runs_dynamic, target.name, " has no integer kernels for dynamic ",
                       "quantization; use onnxquant static with samples");
-  require<UsageError>(options.activations.value_or(DataType::kUint8) == DataType::kUint8,
-                      "dynamic quantization has only uint8 activations; leave out --activations");
   DynamicPlanner planner(model, target, options);
   model.graph().for_each_node([&](Node& node) { planner.add(node); });
   Plan plan = planner.finish();

@@ -72,7 +72,9 @@ class LayerWriter {
       // Runtimes fold the Cast, and then the Mul and the Add, back into the convolution.
       Value& integers = stored_.keep(*layer_.weight, "_q", planned_.weights);
       node_.set_inputs({node_.input(0), &here_.cast(integers, kFloat)});
-      Value& scales = stored_.keep(*layer_.weight, "_scale", channel_scales());
+      std::vector<float> all = planned_.scales;
+      all.resize(layer_.output_channels, planned_.scales[0]);
+      Value& scales = stored_.keep(*layer_.weight, "_scale", over_channels(all));
       append_bias(
           Writer::after(*node_.output()).append("Mul", *node_.output(), scales, "_unscaled"));
       return;
@@ -100,23 +102,21 @@ class LayerWriter {
 
   void write_dynamic(const Node& quantizer) {
     detach_gemm_addend();
-    const bool is_conv = layer_.kind == Layer::Kind::kConv;
-    const bool is_transposed = !is_conv && layer_.weight_axis < layer_.weight_input_axis;
-    const DataType type = is_conv ? DataType::kUint8 : plan_.weight_type;
     Value* data = quantizer.output(0);
     if (layer_.input_axis == 0) {
       data = &here_.add("Transpose", {data}, cat(data->name(), "_transposed"), DataType::kUint8);
     }
-    const Tensor weight_scales = is_conv ? channel_scales() : scales_of(planned_);
-    Value& scales = here_.add(
-        "Mul", {quantizer.output(1), &stored_.keep(*layer_.weight, "_scale", weight_scales)},
-        cat(node_.output()->name(), "_scale"), kFloat);
+    Value& weight_scales = stored_.keep(*layer_.weight, "_scale", scales_of(planned_));
+    Value& scales = here_.add("Mul", {quantizer.output(1), &weight_scales},
+                              cat(node_.output()->name(), "_scale"), kFloat);
+    const bool is_transposed = layer_.weight_axis < layer_.weight_input_axis;
     const Tensor weights = is_transposed ? transposed_bytes(planned_.weights) : planned_.weights;
+    const DataType type = plan_.weight_type;
     node_.set_inputs({data, &stored_.weights(*layer_.weight, weights, type), quantizer.output(2),
-                      &stored_.zero_points(is_conv ? Shape{} : weight_scales.shape(), type)});
+                      &stored_.zero_points(weight_scales.constant()->shape(), type)});
     append_bias(scale_result(scales, DataType::kInt32));
-    node_.op_type = is_conv ? "ConvInteger" : "MatMulInteger";
-    if (!is_conv) node_.attributes = {};
+    node_.op_type = "MatMulInteger";
+    node_.attributes = {};
   }
 
  private:
@@ -131,12 +131,6 @@ class LayerWriter {
     Shape shape(layer_.output_axis == 1 ? planned_.weights.rank() - 1 : 1, 1);
     shape[0] = std::ssize(values);
     return Tensor::of(shape, values);
-  }
-
-  Tensor channel_scales() const {
-    std::vector<float> scales = planned_.scales;
-    scales.resize(layer_.output_channels, planned_.scales[0]);
-    return over_channels(scales);
   }
 
   void append_bias(Value& product) const {

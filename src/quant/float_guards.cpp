@@ -41,18 +41,33 @@ bool precedes_pair(const Value* value) {
   return false;
 }
 
+void guard_input(Node& node) {
+  Value& input = *node.input(0);
+  node.set_input(
+      0, &Writer::before(node).add("Sum", {&input}, cat(input.name(), "_float"), DataType::kFloat));
+}
+
+void guard_output(Value& output) {
+  Value& copy =
+      Writer::after(output).add("Sum", {}, cat(output.name(), "_float"), DataType::kFloat);
+  output.replace_uses_with(copy);
+  copy.producer()->set_input(0, &output);
+}
+
 }  // namespace
 
 void guard_float_nodes(Model& model, const Plan& plan) {
   for (const auto& [id, reason] : plan.float_nodes) {
     Node& node = model.node(id);
-    const bool is_captured =
-        std::ranges::any_of(kCaptured, [&](const char* type) { return node.is(type); });
-    if (!is_captured || reason == FloatReason::kNoWeights) continue;
-    if (!follows_pair(node.input(0)) || !precedes_pair(node.output())) continue;
-    node.set_input(
-        0, &Writer::before(node).add("Sum", {node.input(0)}, cat(node.input(0)->name(), "_float"),
-                                     DataType::kFloat));
+    if (node.is("MaxPool")) {
+      // One pair on either side is carried through it.
+      if (follows_pair(node.input(0))) guard_input(node);
+      if (precedes_pair(node.output())) guard_output(*node.output());
+    } else if (std::ranges::any_of(kCaptured, [&](const char* type) { return node.is(type); }) &&
+               reason != FloatReason::kNoWeights && follows_pair(node.input(0)) &&
+               precedes_pair(node.output())) {
+      guard_input(node);
+    }
   }
 }
 

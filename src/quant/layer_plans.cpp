@@ -35,9 +35,6 @@ LayerPlan plan_layer(const Layer& layer, LayerMode mode, Rewrite rewrite, const 
   if (mode == LayerMode::kWeightsOnly) return planned;
   planned.per_channel = planned.per_channel && allows_channel_scales(layer);
   planned.pairing = pairing_of(layer, rewrite, plan);
-  // ConvInteger is fast only with uint8 weights, so it always gets those.
-  if (mode == LayerMode::kDynamic && layer.kind == Layer::Kind::kConv)
-    planned.pairing = Pairing::kNone;
   planned.integer_bias = mode == LayerMode::kStatic && plan.target->bias_type == DataType::kInt32;
   return planned;
 }

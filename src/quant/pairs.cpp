@@ -45,6 +45,7 @@ class PairPlacer {
 
   void connect(const Unit& unit) {
     for (const int index : unit.data_inputs) read(*unit.node, index);
+    if (unit.node->is("ConvTranspose")) require_zero_point_0(*unit.node->input(0));
     if (!unit.writes_integers) return;
     for (const Value* output : unit.outputs) {
       const Node* user = output->only_user();
@@ -102,6 +103,15 @@ class PairPlacer {
     if (!unit.limits) return true;
     const Range whole = given_.seen.record(*user->output())->range();
     return whole.min >= unit.limits->min && whole.max <= unit.limits->max;
+  }
+
+  /// No runtime's integer ConvTranspose takes another.
+  void require_zero_point_0(const Value& value) {
+    if (given_scale(value)) return;
+    Grid& grid = plan_.grids[grid_for(value)];
+    if (grid.type == DataType::kUint8 && given_.seen.record(value)->min >= 0) return;
+    grid.type = DataType::kInt8;
+    grid.symmetric = true;
   }
 
   static void limit(Grid& grid, std::optional<Range> limits) {

@@ -27,6 +27,7 @@ double weight_count(const Unit& unit) {
 /// Whether a layer that computes in float stores its weights as integers.
 bool stores_weights(const Unit& unit, double all_weights, const Circumstances& given) {
   if (!unit.layer || (unit.obstacle && unit.obstacle != FloatReason::kNoIntegerForm)) return false;
+  if (!given.target.loads_stored_weights) return false;
   if (unit.is_demanded) return true;
   if (!unit.is_table() && !is_worth_storing(*unit.layer, given.options)) return false;
   return given.options.prefer == Preference::kSize ||
@@ -76,7 +77,7 @@ Plan place(const Model& model, const Statistics& statistics, const Target& targe
                             Observations(model, statistics)};
   const std::vector<Unit> units = find_units(given);
   const Region region = choose_region(units, given);
-  const CostModel costs(target.costs, given.seen);
+  const CostModel costs(target.costs, given);
   double all_weights = 0;
   for (const Unit& unit : units) all_weights += weight_count(unit);
 
@@ -90,12 +91,9 @@ Plan place(const Model& model, const Statistics& statistics, const Target& targe
           plan_layer(*unit.layer, mode, rewrite, plan, options, given.settings));
     };
     if (region.is_integer[i] && unit.layer) {
-      const std::optional<float> scale = given_scale(*unit.layer->input);
-      const bool can_rewrite = target.needs_output_pair && !scale;
-      LayerPlan& layer = add_layer(LayerMode::kStatic,
-                                   can_rewrite ? costs.fastest_form(*unit.layer) : Rewrite::kNone);
+      LayerPlan& layer = add_layer(LayerMode::kStatic, costs.fastest_form(*unit.layer));
       layer.input_pair = pairs.pair_of[unit.layer->input->id()];
-      layer.given_input_scale = scale.value_or(0);
+      layer.given_input_scale = given_scale(*unit.layer->input).value_or(0);
     }
     if (region.is_integer[i] || unit.is_given || pairs.is_fused_add[i]) {
       record_integer(plan, unit);

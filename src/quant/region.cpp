@@ -16,6 +16,10 @@ constexpr Choice kYes = MinCut::kYes;
 /// A graph that runs in less than this is quantized whole: its time is mostly overhead, which the
 /// cost model does not know, and nobody waits for it.
 constexpr double kTinyNanoseconds = 400e3;
+/// A smaller gain than this share may be the cost model's error, and is not taken.
+constexpr double kDoubt = 0.05;
+/// A choice that may lose on one CPU is kept only if it gains this much on another.
+constexpr double kClearGain = 1.5;
 
 /// One term of the time that a model takes.
 struct Term {
@@ -86,16 +90,40 @@ class Timing {
     state.unit = &unit;
     state.integer = fixed ? (*fixed ? kYes : kNo) : cut_.add_choice();
     pay_if(kYes, state.integer, costs_.float_time(unit));
-    if (fixed != false) pay_if(state.integer, kNo, costs_.integer_time(unit));
+    if (fixed != false) {
+      const double time = costs_.integer_time(unit);
+      pay_if(state.integer, kNo, time);
+      cut_.pay_if(state.integer, kNo, time * kDoubt);
+    }
     const Layout layout = CostModel::layout(unit);
     if (layout == Layout::kConvolution) {
       state.channels_last = state.integer;
       state.unblocked = CostModel::is_blocked(unit) ? state.integer : kYes;
     } else if (layout == Layout::kAny) {
-      state.channels_last = cut_.add_choice();
-      state.unblocked = cut_.add_choice();
-      cut_.imply(state.integer, state.unblocked);
+      add_free_layout(state, fixed == true);
     }
+    for (const Node* fused : unit.fused)
+      states_[fused->id()] = {.channels_last = state.channels_last};
+  }
+
+  /// The runtime hands a layout on from a convolution to the nodes after it, never backwards.
+  void add_free_layout(State& state, bool is_forced) {
+    const Unit& unit = *state.unit;
+    state.channels_last = cut_.add_choice();
+    state.unblocked = CostModel::is_blocked(unit) ? cut_.add_choice() : kYes;
+    cut_.imply(state.integer, state.unblocked);
+    pay_if(state.unblocked, state.integer, costs_.unblocked_surcharge(unit));
+    const Value* greatest = nullptr;
+    for (const int index : unit.data_inputs) {
+      const Value* input = unit.node->input(index);
+      if (!greatest || (input && given_.seen.elements(*input) > given_.seen.elements(*greatest))) {
+        greatest = input;
+      }
+    }
+    const Node* writer = greatest ? greatest->producer() : nullptr;
+    cut_.imply(state.channels_last, writer ? states_[writer->id()].channels_last : kNo);
+    // With channels first, an integer MaxPool is a hundred times slower.
+    if (unit.node->is("MaxPool") && !is_forced) cut_.imply(state.integer, state.channels_last);
   }
 
   /// The conversions and changes of layout between a value's writer and its readers.
@@ -109,7 +137,7 @@ class Timing {
       if (role_of(*use.node) == Role::kReadsShape) continue;
       const State& reader = states_[use.node->id()];
       const bool is_data =
-          reader.unit && std::ranges::count(reader.unit->data_inputs, use.index) > 0;
+          reader.unit && std::ranges::binary_search(reader.unit->data_inputs, use.index);
       is_read.push_back(is_data ? reader.integer : kNo);
       pay_if(is_written, is_read.back(), costs_.pass_time(Kernel::kConvert, false, value));
       channels_last.push_back(reader.channels_last);
@@ -143,7 +171,7 @@ class Chooser {
       : units_(units), given_(given) {}
 
   double time_of(const std::vector<bool>& is_integer, std::span<const CostTable> cpus) const {
-    const CostModel costs(cpus, given_.seen);
+    const CostModel costs(cpus, given_);
     Timing timing(units_, given_, costs, {is_integer.begin(), is_integer.end()});
     timing.solve();
     return timing.total();
@@ -165,7 +193,7 @@ class Chooser {
         fixed[i] = true;
       }
     }
-    const CostModel costs(cpus, given_.seen);
+    const CostModel costs(cpus, given_);
     Timing timing(units_, given_, costs, fixed);
     timing.add_harms(float_time);
     timing.solve();
@@ -175,16 +203,14 @@ class Chooser {
     return is_integer;
   }
 
-  /// The CPU on which a choice gains least, and its speed-up there.
-  std::pair<std::span<const CostTable>, double> worst_case(
-      const std::vector<bool>& is_integer) const {
-    std::pair<std::span<const CostTable>, double> worst;
+  /// On each of the target's CPUs.
+  std::vector<double> speedups(const std::vector<bool>& is_integer) const {
+    std::vector<double> ratios;
     for (const CostTable& table : given_.target.costs) {
       const std::span cpu(&table, 1);
-      const double speedup = float_time(cpu) / std::max(time_of(is_integer, cpu), 1.0);
-      if (worst.first.empty() || speedup < worst.second) worst = {cpu, speedup};
+      ratios.push_back(float_time(cpu) / std::max(time_of(is_integer, cpu), 1.0));
     }
-    return worst;
+    return ratios;
   }
 
  private:
@@ -202,13 +228,14 @@ Region choose_region(const std::vector<Unit>& units, const Circumstances& circum
       float_time < kTinyNanoseconds || circumstances.options.prefer == Preference::kSize;
   Region region{.is_integer = chooser.choose(cpus, every_layer, float_time)};
   if (float_time > 0) {
-    const auto [worst_cpu, speedup] = chooser.worst_case(region.is_integer);
-    region.predicted_speedup = speedup;
-    if (speedup < 1 && !every_layer) {
-      cpus = worst_cpu;
+    std::vector<double> speedups = chooser.speedups(region.is_integer);
+    const auto [worst, best] = std::ranges::minmax_element(speedups);
+    if (*worst < 1 + kDoubt && *best < kClearGain && !every_layer) {
+      cpus = cpus.subspan(worst - speedups.begin(), 1);
       region.is_integer = chooser.choose(cpus, false, chooser.float_time(cpus));
-      region.predicted_speedup = chooser.worst_case(region.is_integer).second;
+      speedups = chooser.speedups(region.is_integer);
     }
+    region.predicted_speedup = std::ranges::min(speedups);
   }
   const Sensitivity& sensitivity = circumstances.sensitivity;
   const bool is_harmless = sensitivity.tensor_harm.empty() && sensitivity.weight_harm.empty();

@@ -47,13 +47,15 @@ std::span<const Target> all_targets() {
        .weight_types = {kInt8},
        .pairing = Pairing::kPerTap,
        .integer_operators = {"Conv", "ConvTranspose", "Gemm", "MatMul"},
-       .fuses_residual_add = true},
+       .fuses_residual_add = true,
+       .costs = {table(kOpenVinoAvx2), table(kOpenVinoVnni)}},
       {.name = "tensorrt",
        .activation_types = {kInt8},
        .weight_types = {kInt8},
        .symmetric = true,
        .integer_operators = {"Conv", "ConvTranspose", "Gemm", "MatMul"},
        .fuses_residual_add = true,
+       .loads_stored_weights = false,
        .computes_in_half = true},
   };
   return kTargets;

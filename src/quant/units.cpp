@@ -1,6 +1,7 @@
 #include "units.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph_queries.h"
 
@@ -25,27 +26,37 @@ struct Destinations {
   std::vector<bool> feeds_coordinates;
 };
 
-Destinations find_destinations(const Model& model, const std::vector<Node*>& nodes) {
+/// Backwards, but each node before those of its subgraphs.
+void list_users_first(const Graph& graph, std::vector<const Node*>& nodes) {
+  for (const Node* node : graph.nodes() | std::views::reverse) {
+    nodes.push_back(node);
+    for (const Node::Subgraph& subgraph : node->subgraphs())
+      list_users_first(*subgraph.graph, nodes);
+  }
+}
+
+Destinations find_destinations(const Model& model) {
+  std::vector<const Node*> nodes;
+  list_users_first(model.graph(), nodes);
   Destinations to{std::vector<bool>(model.node_id_limit()),
                   std::vector<bool>(model.node_id_limit())};
   const auto follow = [&](const Node& node, const Use& use) {
-    const Node& user = *use.node;
-    // What enters or leaves a subgraph is not followed.
-    const bool crosses =
-        user.is_sink() ? user.graph().parent() != nullptr : !user.subgraphs().empty();
+    const Node* holder = use.node->is_sink() ? use.node->graph().parent() : nullptr;
+    // An If stands for all its branches' results. What goes round a loop is not followed.
+    const Node& user = holder ? *holder : *use.node;
     if (reads_coordinates(use)) {
       to.feeds_coordinates[node.id()] = true;
-    } else if (role_of(user) == Role::kWeighted || crosses) {
+    } else if (role_of(user) == Role::kWeighted || (!user.subgraphs().empty() && !user.is("If"))) {
       to.feeds_layer[node.id()] = true;
     } else {
       if (to.feeds_layer[user.id()]) to.feeds_layer[node.id()] = true;
       if (to.feeds_coordinates[user.id()]) to.feeds_coordinates[node.id()] = true;
     }
   };
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    for (const Value* output : (*node)->outputs()) {
+  for (const Node* node : nodes) {
+    for (const Value* output : node->outputs()) {
       if (!may_be_float(output)) continue;
-      for (const Use& use : output->uses()) follow(**node, use);
+      for (const Use& use : output->uses()) follow(*node, use);
     }
   }
   return to;
@@ -108,7 +119,10 @@ std::optional<FloatReason> find_obstacle(const Unit& unit, const Circumstances& 
   if (!unit.is_demanded && given.sensitivity.float_nodes.contains(node.id())) {
     return FloatReason::kSensitive;
   }
-  if (unit.is_table()) return {};
+  if (unit.is_table()) {
+    return given.target.loads_stored_weights ? std::nullopt
+                                             : std::optional(FloatReason::kNoIntegerForm);
+  }
   const bool is_tail = !unit.layer && unit.role != Role::kRecurrent && !unit.is_demanded &&
                        !to.feeds_layer[node.id()];
   if (is_tail) {
@@ -131,10 +145,17 @@ void absorb_clamp(Unit& unit) {
   unit.limits = bounds;
 }
 
+bool is_already_quantized(const Node& node) {
+  if (!is_made_by(node.input(0), "DequantizeLinear")) return false;
+  if (role_of(node) == Role::kWeighted) return is_made_by(node.input(1), "DequantizeLinear");
+  const Node* user = node.output() ? node.output()->only_user() : nullptr;
+  return user && user->is("QuantizeLinear");
+}
+
 Unit make_unit(Node& node, const Circumstances& given) {
   Unit unit{.node = &node, .role = role_of(node), .layer = as_layer(node)};
   unit.is_demanded = given.settings.of(node).quantize == true;
-  unit.is_given = unit.role == Role::kWeighted && is_made_by(node.input(1), "DequantizeLinear");
+  unit.is_given = is_already_quantized(node);
   std::ranges::copy_if(node.outputs(), std::back_inserter(unit.outputs), may_be_float);
   const bool reads_all = unit.role == Role::kJoins || unit.role == Role::kCombines;
   for (int index = 0; index < (reads_all ? std::ssize(node.inputs()) : 1); ++index) {
@@ -160,7 +181,8 @@ std::optional<FloatReason> ruled_out(const Node& node, const std::optional<Layer
                                      const NodeSettings& settings) {
   const bool is_demanded = settings.of(node).quantize == true;
   if (!layer && role_of(node) == Role::kWeighted) {
-    const bool has_constant = node.constant_input(0) || node.constant_input(1);
+    const bool has_constant = node.constant_input(0) || node.constant_input(1) ||
+                              is_made_by(node.input(1), "DequantizeLinear");
     return has_constant ? FloatReason::kOddWeights : FloatReason::kNoWeights;
   }
   if (settings.is_excluded(node)) return FloatReason::kExcluded;
@@ -181,17 +203,25 @@ std::optional<float> given_scale(const Value& value) {
 
 std::vector<Unit> find_units(const Circumstances& circumstances) {
   const Model& model = circumstances.model;
-  std::vector<Node*> nodes;
-  model.graph().for_each_node([&](Node& node) { nodes.push_back(&node); });
-  const Destinations destinations = find_destinations(model, nodes);
+  const Destinations destinations = find_destinations(model);
   std::vector<bool> is_fused(model.node_id_limit());
+  std::vector<bool> may_be_integer(model.value_id_limit());
   std::vector<Unit> units;
-  for (Node* node : nodes) {
-    if (is_fused[node->id()] || !computes_floats(*node)) continue;
-    Unit& unit = units.emplace_back(make_unit(*node, circumstances));
+  model.graph().for_each_node([&](Node& node) {
+    if (is_fused[node.id()] || !computes_floats(node)) return;
+    Unit& unit = units.emplace_back(make_unit(node, circumstances));
     unit.obstacle = find_obstacle(unit, circumstances, destinations);
+    // Integers start at a convolution, which keeps them out of attention, masks and pre-processing.
+    const auto is_reached = [&](int index) { return may_be_integer[node.input(index)->id()]; };
+    if (!unit.obstacle && !unit.layer && !unit.is_demanded &&
+        std::ranges::none_of(unit.data_inputs, is_reached)) {
+      unit.obstacle = FloatReason::kFloatNeighbours;
+    }
+    for (const Value* output : unit.outputs) {
+      may_be_integer[output->id()] = !unit.obstacle && unit.writes_integers;
+    }
     for (const Node* fused : unit.fused) is_fused[fused->id()] = true;
-  }
+  });
   return units;
 }
 

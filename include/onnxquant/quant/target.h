@@ -48,6 +48,9 @@ struct Target {
   bool fuses_residual_add = false;
   /// Whether it runs DynamicQuantizeLinear and the integer operators that follow it.
   bool runs_dynamic = false;
+  /// Whether it loads int8 constants that no DequantizeLinear reads, as LayerMode::kWeightsOnly
+  /// has.
+  bool loads_stored_weights = true;
   /// Whether it computes in 16-bit floats. If not, a half-precision model is widened.
   bool computes_in_half = false;
   /// One for each kind of CPU. Without any, every layer is taken to gain.
