@@ -17,12 +17,23 @@ std::vector<const Value*> results_of(const Model& model, const ExecutorOptions& 
   return options.results.value_or(std::vector<const Value*>(outputs.begin(), outputs.end()));
 }
 
+/// Such a model's float weights and their int8 copies must not be in memory all at once.
+bool is_large(const Model& model) {
+  constexpr size_t kLargeBytes = size_t{2} << 30;
+  size_t bytes = 0;
+  model.graph().for_each_graph([&](const Graph& graph) {
+    for (const Value* value : graph.constants()) bytes += value->constant()->bytes().size();
+  });
+  return bytes > kLargeBytes;
+}
+
 }  // namespace
 
 class Executor::Implementation {
  public:
   Implementation(const Model& model, const ExecutorOptions& options)
-      : program{model, Schedule(model), results_of(model, options), options.run_all_wanted} {}
+      : program{model, Schedule(model), results_of(model, options), options.run_all_wanted,
+                is_large(model)} {}
 
   Program program;
   std::atomic<size_t> latest_peak_bytes = 0;

@@ -6,6 +6,7 @@
 #include "onnxquant/ops/unavailable.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/limits.h"
+#include "onnxquant/support/mapped_file.h"
 
 namespace onnxquant {
 namespace {
@@ -125,6 +126,9 @@ void Run::run_step(const Step& step) {
   const bool is_done = node.input(0) && std::exchange(slot(*node.input(0)).is_clamped, false);
   std::vector<Datum> outputs = is_done ? std::move(inputs) : compute(step, std::move(inputs));
   for (const Value* value : step.captured) read(*value, node.graph());
+  for (size_t i = 0; program_.evicts_weights && i < node.inputs().size(); ++i) {
+    if (const Tensor* weight = node.constant_input(i)) evict_if_mapped(weight->bytes());
+  }
   for (size_t i = 0; i < node.outputs().size(); ++i) {
     const Value* output = node.output(i);
     if (output && !slot(*output).fed) publish(*output, std::move(outputs[i]));

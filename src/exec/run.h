@@ -15,6 +15,8 @@ struct Program {
   Schedule schedule;
   std::vector<const Value*> results;
   bool run_all_wanted;
+  /// Whether mapped weights leave memory after each use.
+  bool evicts_weights;
   NodeRunner runner;
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "onnxquant/support/mapped_file.h"
 #include "onnxquant/support/parallel.h"
 #include "rounding.h"
 #include "weight_walk.h"
@@ -248,6 +249,7 @@ void quantize_weights(const Model& model, Plan& plan, const QuantOptions& option
     const auto found = evidence.find(planned.node);
     LayerQuantizer(layer, planned, plan, options, found == evidence.end() ? none : found->second)
         .run();
+    evict_if_mapped(layer.weight->constant()->bytes());
   }
 }
 

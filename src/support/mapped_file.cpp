@@ -7,10 +7,19 @@
 
 #include <cerrno>
 #include <cstring>
+#include <map>
+#include <mutex>
 
 #include "onnxquant/support/error.h"
 
 namespace onnxquant {
+namespace {
+
+std::mutex mappings_mutex;
+/// By the address at which each ends.
+std::map<const char*, const MappedFile*> mappings;
+
+}  // namespace
 
 MappedFile::MappedFile(const std::string& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for ever.
@@ -27,6 +36,8 @@ MappedFile::MappedFile(const std::string& path) {
     } else {
       data_ = static_cast<char*>(mapping);
       size_ = status.st_size;
+      const std::lock_guard lock(mappings_mutex);
+      mappings[data_ + size_] = this;
     }
   }
   close(descriptor);
@@ -34,7 +45,10 @@ MappedFile::MappedFile(const std::string& path) {
 }
 
 MappedFile::~MappedFile() {
-  if (data_) munmap(data_, size_);
+  if (!data_) return;
+  const std::lock_guard lock(mappings_mutex);
+  mappings.erase(data_ + size_);
+  munmap(data_, size_);
 }
 
 void MappedFile::evict(std::string_view part) const {
@@ -43,6 +57,14 @@ void MappedFile::evict(std::string_view part) const {
   const size_t offset = part.data() - data_;
   const size_t begin = offset / page * page;
   madvise(data_ + begin, offset + part.size() - begin, MADV_DONTNEED);
+}
+
+void evict_if_mapped(std::string_view bytes) {
+  const std::lock_guard lock(mappings_mutex);
+  const auto found = mappings.lower_bound(bytes.data() + bytes.size());
+  if (found != mappings.end() && !std::less()(bytes.data(), found->second->bytes().data())) {
+    found->second->evict(bytes);
+  }
 }
 
 }  // namespace onnxquant

@@ -53,6 +53,17 @@ TEST(AtomicFile, RefusesTheInputUnderAnotherName) {
   EXPECT_TRUE(fails_with("does not exist", [&] { check_output_path(folder / "a/b", ""); }));
 }
 
+TEST(MappedFile, EvictionLosesNoBytes) {
+  const ScratchFolder folder;
+  const std::string text(1 << 20, 'x');
+  write_file(folder / "file", text);
+  const MappedFile file(folder / "file");
+  evict_if_mapped(file.bytes().substr(5000));
+  evict_if_mapped(text);
+  EXPECT_EQ(file.bytes().find_first_not_of('x'), std::string::npos);
+  EXPECT_EQ(text.find_first_not_of('x'), std::string::npos);
+}
+
 TEST(MappedFile, NamesTheCause) {
   const ScratchFolder folder;
   EXPECT_TRUE(fails_with("it is a folder", [&] { const MappedFile file(folder.path()); }));

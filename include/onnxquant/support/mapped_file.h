@@ -25,4 +25,7 @@ class MappedFile {
   size_t size_ = 0;
 };
 
+/// The same for bytes that may lie in any MappedFile. It leaves other memory alone.
+void evict_if_mapped(std::string_view bytes);
+
 }  // namespace onnxquant
