@@ -116,13 +116,11 @@ constexpr auto kSettings =
              "Leave the fewest layers float that reach this",
              [](Settings& s, Text text) { s.request.quant.keep_sqnr_db = parse_number(text); }},
             {"activations", kValue, kCalibration, "TYPE",
-             "uint8, int8, uint16 or int16, where the target has a choice",
+             "uint8 or int8, where the target has a choice",
              [](Settings& s, Text text) {
                s.request.quant.activations =
                    parse_choice<DataType>(text, {{"uint8", DataType::kUint8},
-                                                 {"int8", DataType::kInt8},
-                                                 {"uint16", DataType::kUint16},
-                                                 {"int16", DataType::kInt16}});
+                                                 {"int8", DataType::kInt8}});
              }},
             {"float-type", kValue, kCalibration, "TYPE", "fp32 or fp16, for what is not quantized",
              [](Settings& s, Text text) {

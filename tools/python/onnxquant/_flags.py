@@ -15,7 +15,7 @@ _Function = TypeVar("_Function", bound=Callable[..., None])
 _BYTE_TYPES = {"QInt8": "int8", "QUInt8": "uint8"}
 _CHOICES = {
     "weight_type": ("--weights", _BYTE_TYPES),
-    "activation_type": ("--activations", {**_BYTE_TYPES, "QInt16": "int16", "QUInt16": "uint16"}),
+    "activation_type": ("--activations", _BYTE_TYPES),
     "calibrate_method": (
         "--method",
         {"MinMax": "minmax", "Entropy": "entropy", "Percentile": "percentile"},

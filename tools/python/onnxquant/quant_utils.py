@@ -20,7 +20,7 @@ class _Named(Enum):
 
 
 class QuantType(_Named):
-    """Weights take the 8-bit integers, and activations the 16-bit ones too."""
+    """Only QInt8 and QUInt8 can be honoured; the others are errors."""
 
     QInt8 = 0
     QUInt8 = 1
