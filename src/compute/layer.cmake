@@ -13,7 +13,7 @@ function(add_isa isa)
   # Only the multiply-adds that the source asks for are fused, so every path rounds alike.
   target_compile_options(${objects} PRIVATE ${ARGN} -ffp-contract=off -fno-trapping-math
     -Wno-ignored-attributes $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>
-    $<$<NOT:$<BOOL:${ONNXQUANT_SANITIZE}>>:-O3>)
+    $<IF:$<BOOL:${ONNXQUANT_SANITIZE}>,-O1,-O3>)
   if(NOT isa STREQUAL "avx512" AND has_x86_builds)
     # clang-tidy checks a file once for each of its compile commands.
     set_property(TARGET ${objects} PROPERTY EXPORT_COMPILE_COMMANDS OFF)
