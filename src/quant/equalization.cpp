@@ -45,17 +45,23 @@ void rescale_layer(const Layer& layer, std::span<const float> inputs,
                    std::span<const float> outputs) {
   const WeightWalk walk(layer);
   const Tensor& original = *layer.weight->constant();
-  Tensor weights = original.clone();
-  float* data = weights.mutable_data<float>();
-  for (int64_t channel = 0; channel < walk.channels; ++channel) {
-    const int64_t first_input = channel / (walk.channels / walk.groups) * walk.inputs;
-    for (int64_t input = 0; input < walk.inputs; ++input) {
-      const float factor = (outputs.empty() ? 1 : outputs[channel]) /
-                           (inputs.empty() ? 1 : inputs[first_input + input]);
-      for (int64_t tap = 0; tap < walk.taps; ++tap)
-        data[walk.offset(channel, tap, input)] *= factor;
+  Tensor weights = Tensor::uninitialized(DataType::kFloat, original.shape());
+  const float* from = original.data<float>();
+  float* to = weights.mutable_data<float>();
+  // Large pieces, so that threads do not wait for each other's fresh pages.
+  parallel_for(walk.channels, walk.channels / 4, [&](int64_t begin, int64_t end) {
+    for (int64_t channel = begin; channel < end; ++channel) {
+      const int64_t first_input = channel / (walk.channels / walk.groups) * walk.inputs;
+      for (int64_t input = 0; input < walk.inputs; ++input) {
+        const float factor = (outputs.empty() ? 1 : outputs[channel]) /
+                             (inputs.empty() ? 1 : inputs[first_input + input]);
+        for (int64_t tap = 0; tap < walk.taps; ++tap) {
+          const int64_t offset = walk.offset(channel, tap, input);
+          to[offset] = from[offset] * factor;
+        }
+      }
     }
-  }
+  });
   if (layer.bias && !outputs.empty()) {
     std::vector<float> bias = layer.float_bias();
     for (size_t channel = 0; channel < bias.size(); ++channel) bias[channel] *= outputs[channel];

@@ -64,22 +64,28 @@ def cell(scores: Scores) -> str:
     return f"{100 * scores['agreement']:.1f} ({scores['speedup']:.2f}x)" if scores else "fails"
 
 
+def details(scores: Scores) -> list[str]:
+    if not scores:
+        return ["", "", ""]
+    integer = f"{scores['integer_nodes']}/{scores['weighted_nodes']}"
+    return [f"{scores['sqnr_db']:.1f} dB", f"{scores['size_ratio']:.2f}", integer]
+
+
 def main() -> None:
     parser = make_parser(__doc__, MODELS)
     parser.add_argument("--reuse-peers", action="store_true", help="keep their earlier results")
     args = parser.parse_args()
-    print_heading(["model", "onnxquant", "its SQNR", "its size", *PEERS.values()])
+    print_heading(["model", "onnxquant", "its SQNR", "size", "integer", *PEERS.values()])
     for name in args.only:
         folder = model_folder(args.models, name)
         ours = score("onnxquant", folder, reuse=False)
-        details = [f"{ours['sqnr_db']:.1f} dB", f"{ours['size_ratio']:.2f}"] if ours else ["", ""]
         peers = [
             cell(score(tool, folder, args.reuse_peers))
             if tool != "ort-dynamic" or name in TRANSFORMERS - {"detr"}
             else ""
             for tool in PEERS
         ]
-        print_row([name, cell(ours), *details, *peers])
+        print_row([name, cell(ours), *details(ours), *peers])
 
 
 if __name__ == "__main__":
