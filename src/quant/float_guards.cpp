@@ -54,9 +54,24 @@ void guard_output(Value& output) {
   copy.producer()->set_input(0, &output);
 }
 
+/// The runtime takes a Relu or Clip for part of the product before it, and leaves both in float
+/// unless a QuantizeLinear comes next.
+bool is_unfused_by_clamp(const Node& node) {
+  const Node* clamp = node.output()->only_user();
+  if (!(node.is("MatMul") || node.is("Gemm")) || !clamp || role_of(*clamp) != Role::kClamps) {
+    return false;
+  }
+  const Node* next = clamp->output()->only_user();
+  return !next || !next->is("QuantizeLinear");
+}
+
 }  // namespace
 
 void guard_float_nodes(Model& model, const Plan& plan) {
+  for (const LayerPlan& layer : plan.layers) {
+    const Node& node = model.node(layer.node);
+    if (layer.mode == LayerMode::kStatic && is_unfused_by_clamp(node)) guard_output(*node.output());
+  }
   for (const auto& [id, reason] : plan.float_nodes) {
     Node& node = model.node(id);
     if (node.is("MaxPool")) {

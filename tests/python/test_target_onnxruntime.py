@@ -75,6 +75,17 @@ def test_a_matmul_stays_integer_whatever_follows_it(tmp_path, dims, after):
     assert result.sqnr() > 30
 
 
+@pytest.mark.parametrize("product", ["MatMul(x, w)", "Gemm(x, w, bias)"])
+@pytest.mark.parametrize("clamp", ["Relu(a)", "Clip(a, low, high)"])
+def test_a_product_stays_integer_before_a_clamp_whose_result_is_float(tmp_path, product, clamp):
+    body = f"a = {product} b = {clamp} c = Tanh(b) y = MatMul(c, w)"
+    constants = {"w": weights(64, 64), "bias": weights(64), "low": -1.0, "high": 2.0}
+    result = Quantized(tmp_path, network([8, 64], body, **constants))
+    kernels = result.kernels()
+    assert (integer_products(kernels), float_layers(kernels)) == (2, 0)
+    assert result.sqnr() > 30
+
+
 @pytest.mark.parametrize("addend", [(32,), (8, 32), (8, 1), ()], ids=str)
 def test_a_gemm_with_factors_and_any_addend_is_integer(tmp_path, addend):
     body = "y = Gemm<alpha = 0.5, beta = 2.0, transA = 1, transB = 1>(x, w, c)"
