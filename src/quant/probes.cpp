@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph_queries.h"
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/ops/operator.h"
 
@@ -9,11 +10,6 @@ namespace onnxquant {
 namespace {
 
 using ValueSet = std::vector<bool>;
-
-/// A value of unknown type counts as a float: comparing ignores it if it turns out otherwise.
-bool may_be_float(const Value& value) {
-  return is_floating(value.type.element) || value.type.element == DataType::kUndefined;
-}
 
 /// Marks the outputs of the nodes that `starts` picks, and all that is computed from their values.
 ValueSet downstream_of(const Model& model, FunctionRef<bool(const Node&)> starts) {
@@ -76,7 +72,7 @@ class ProbeFinder {
 
  private:
   bool is_perturbed_float(const Value* value) const {
-    return value && perturbed_[value->id()] && may_be_float(*value);
+    return value && perturbed_[value->id()] && may_be_float(value);
   }
 
   void visit(const Node& node) {
@@ -86,7 +82,7 @@ class ProbeFinder {
       return;
     }
     for (const Value* output : node.outputs()) {
-      if (!output || may_be_float(*output) || only_blends(*output)) continue;
+      if (!output || may_be_float(output) || only_blends(*output)) continue;
       probes_.decisions.push_back(output->name());
       if (role_of(node) == Role::kSelects || leads_to_selection(*output)) {
         selecting_[node.id()] = true;
@@ -98,7 +94,7 @@ class ProbeFinder {
   /// The condition of a Where changes no shape and no order.
   static bool only_blends(const Value& value) {
     return !value.uses().empty() && std::ranges::all_of(value.uses(), [](const Use& use) {
-      return use.node->is("Where") && may_be_float(*use.node->output());
+      return use.node->is("Where") && may_be_float(use.node->output());
     });
   }
 
@@ -114,7 +110,7 @@ class ProbeFinder {
         }
         if (role_of(user) == Role::kReadsShape) continue;
         for (const Value* output : user.outputs()) {
-          if (output && !may_be_float(*output)) reached.push_back(output);
+          if (output && !may_be_float(output)) reached.push_back(output);
         }
       }
     }
