@@ -1,7 +1,7 @@
 // Written by tools/bench/fit_costs.py. Each comment is that row's median error.
 #pragma once
 
-#include "cost_model.h"
+#include "kernel_costs.h"
 
 namespace onnxquant {
 

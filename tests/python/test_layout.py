@@ -20,6 +20,18 @@ def test_a_layer_includes_only_what_it_may(layer):
                 assert not header.startswith(forbidden), f"{file} includes {header}"
 
 
+def test_a_part_of_quant_includes_only_the_parts_before_it():
+    folder = ROOT / "src" / "quant"
+    order = ["quant", "place", "numbers", "emit", "measure", "tune"]
+    sources = [*folder.rglob("*.h"), *folder.rglob("*.cpp")]
+    # A header that later layers use belongs to the part that has its source file.
+    ranks = {file.stem: order.index(file.parent.name) for file in sources}
+    for file in [*sources, *(ROOT / "include" / "onnxquant" / "quant").iterdir()]:
+        own = r'#include "(?:onnxquant/quant/|\w+/)?(\w+)\.h"'
+        for header in re.findall(own, file.read_text()):
+            assert ranks.get(header, 0) <= ranks.get(file.stem, 0), f"{file} includes {header}.h"
+
+
 def test_headers_say_that_they_are_internal():
     headers = list((ROOT / "include").rglob("*.h"))
     assert headers

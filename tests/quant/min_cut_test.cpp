@@ -1,4 +1,4 @@
-#include "../../src/quant/min_cut.h"
+#include "../../src/quant/place/min_cut.h"
 
 #include <gtest/gtest.h>
 

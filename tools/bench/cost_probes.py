@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import onnx.parser
 
-# Calls, products, inputs, outputs, weights and windows, as `Work` in src/quant/cost_model.h.
+# Calls, products, inputs, outputs, weights and windows, as `Work` in src/quant/kernel_costs.h.
 Work = tuple[float, float, float, float, float, float]
 
 
@@ -38,7 +38,7 @@ def round_up(value: int, step: int) -> int:
 def convolution_kernel(
     integer: bool, rank: int, inputs: int, outputs: int, groups: int, taps: int
 ) -> str:
-    """The same choice as in src/quant/cost_model.cpp."""
+    """The same choice as in src/quant/place/cost_model.cpp."""
     dense = "Pointwise" if taps == 1 else "Dense"
     depthwise = groups > 1 and groups == inputs == outputs
     if integer:

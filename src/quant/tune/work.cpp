@@ -1,18 +1,11 @@
-#include "evidence.h"
-
+// The estimate by which tuning and verification are rationed.
 #include <algorithm>
 
+#include "onnxquant/quant/layer.h"
 #include "onnxquant/quant/tuning.h"
 
 namespace onnxquant {
 namespace {
-
-/// A bias would cost a MatMul that has none a node of its own.
-bool takes_bias(const Layer& layer) {
-  if (layer.kind == Layer::Kind::kConv) return layer.bias || !layer.node->input(2);
-  if (layer.kind != Layer::Kind::kMatrix || layer.weight->constant()->rank() != 2) return false;
-  return layer.bias || (layer.node->is("Gemm") && !layer.node->input(2));
-}
 
 /// How many times a layer used each weight during calibration.
 double positions_of(const Layer& layer, const Statistics& statistics) {
@@ -37,14 +30,6 @@ double least_size(const Value& value) {
 
 }  // namespace
 
-const ChannelStatistics* input_channels_of(const Layer& layer, const Statistics& statistics) {
-  const TensorStatistics* input = statistics.find(layer.input->name());
-  if (!input || !input->channels || layer.kind == Layer::Kind::kTable) return nullptr;
-  const ChannelStatistics& channels = *input->channels;
-  const bool fits = channels.axis == layer.input_axis && channels.size() == layer.input_channels;
-  return fits && channels.elements > 0 ? &channels : nullptr;
-}
-
 double work_per_sample(const Model& model, const Statistics& statistics) {
   // A trip to memory costs about this many multiplications.
   constexpr double kPerElement = 30;
@@ -67,20 +52,6 @@ double work_per_sample(const Model& model, const Statistics& statistics) {
     }
   });
   return of_each + of_all_samples / static_cast<double>(std::max<int64_t>(statistics.samples, 1));
-}
-
-Evidence gather_means(const Model& model, const Statistics& statistics, const Plan& plan) {
-  Evidence evidence;
-  for (const LayerPlan& planned : plan.layers) {
-    const Layer layer = *as_layer(model.node(planned.node));
-    const ChannelStatistics* channels = input_channels_of(layer, statistics);
-    if (!channels || !takes_bias(layer)) continue;
-    std::vector<float>& means = evidence[planned.node].means;
-    for (size_t channel = 0; channel < channels->size(); ++channel) {
-      means.push_back(static_cast<float>(channels->mean(channel)));
-    }
-  }
-  return evidence;
 }
 
 }  // namespace onnxquant

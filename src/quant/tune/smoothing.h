@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "grids.h"
+#include "numbers/grids.h"
 #include "onnxquant/quant/selection.h"
 
 namespace onnxquant {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "grids.h"
+#include "numbers/grids.h"
 #include "onnxquant/quant/selection.h"
 
 namespace onnxquant {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-#include "grids.h"
+#include "numbers/grids.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/quant/weights.h"
 #include "onnxquant/support/log.h"

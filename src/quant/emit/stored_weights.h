@@ -29,7 +29,4 @@ class StoredWeights {
   std::map<std::pair<ValueId, ValueId>, Value*> restored_;
 };
 
-/// Swaps the last two axes of a tensor of bytes.
-Tensor transposed_bytes(const Tensor& tensor);
-
 }  // namespace onnxquant

@@ -5,8 +5,8 @@
 
 #include "channel_scaling.h"
 #include "evidence.h"
+#include "numbers/rounding.h"
 #include "onnxquant/support/parallel.h"
-#include "rounding.h"
 
 namespace onnxquant {
 namespace {

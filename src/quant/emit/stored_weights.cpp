@@ -52,25 +52,4 @@ Value& StoredWeights::restored(const Value& original, const Tensor& symmetric, T
   return *value;
 }
 
-Tensor transposed_bytes(const Tensor& tensor) {
-  constexpr int64_t kBlock = 64;
-  const int64_t rows = tensor.dim(-2);
-  const int64_t columns = tensor.dim(-1);
-  Shape shape = tensor.shape();
-  std::swap(shape[shape.size() - 1], shape[shape.size() - 2]);
-  Tensor result = Tensor::uninitialized(tensor.type(), shape);
-  for (int64_t start = 0; start < tensor.size(); start += rows * columns) {
-    const char* from = tensor.bytes().data() + start;
-    char* to = result.mutable_bytes() + start;
-    for (int64_t first = 0; first < rows; first += kBlock) {
-      for (int64_t column = 0; column < columns; ++column) {
-        for (int64_t row = first; row < std::min(first + kBlock, rows); ++row) {
-          to[column * rows + row] = from[row * columns + column];
-        }
-      }
-    }
-  }
-  return result;
-}
-
 }  // namespace onnxquant

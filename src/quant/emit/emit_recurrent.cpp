@@ -1,4 +1,5 @@
 #include "emit_stages.h"
+#include "onnxquant/ops/strides.h"
 #include "stored_weights.h"
 
 namespace onnxquant {
@@ -18,7 +19,7 @@ void emit_recurrent_layers(Model& model, const Plan& plan) {
       const Value& original = *node.input(1 + i);
       const Tensor& scales = planned.scales[i];
       if (planned.mode == LayerMode::kWeightsOnly) {
-        node.set_input(1 + i, &stored.restored(original, transposed_bytes(planned.weights[i]),
+        node.set_input(1 + i, &stored.restored(original, transpose(planned.weights[i], {0, 2, 1}),
                                                scales.reshaped({scales.dim(0), scales.dim(1), 1})));
         continue;
       }

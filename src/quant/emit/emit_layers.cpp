@@ -5,6 +5,7 @@
 
 #include "emit_stages.h"
 #include "graph_queries.h"
+#include "onnxquant/ops/strides.h"
 #include "onnxquant/support/text.h"
 #include "stored_weights.h"
 #include "writer.h"
@@ -110,7 +111,7 @@ class LayerWriter {
     Value& scales = here_.add("Mul", {quantizer.output(1), &weight_scales},
                               cat(node_.output()->name(), "_scale"), kFloat);
     const bool is_transposed = layer_.weight_axis < layer_.weight_input_axis;
-    const Tensor weights = is_transposed ? transposed_bytes(planned_.weights) : planned_.weights;
+    const Tensor weights = is_transposed ? transpose(planned_.weights, {1, 0}) : planned_.weights;
     const DataType type = plan_.weight_type;
     node_.set_inputs({data, &stored_.weights(*layer_.weight, weights, type), quantizer.output(2),
                       &stored_.zero_points(weight_scales.constant()->shape(), type)});

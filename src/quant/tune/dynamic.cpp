@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "graph_queries.h"
-#include "layer_plans.h"
+#include "onnxquant/ops/strides.h"
 #include "onnxquant/quant/weights.h"
 #include "onnxquant/support/error.h"
-#include "stored_weights.h"
-#include "units.h"
+#include "place/layer_plans.h"
+#include "place/units.h"
 
 namespace onnxquant {
 namespace {
@@ -43,7 +43,7 @@ void quantize_recurrent(const Node& node, RecurrentPlan& planned, const Plan& pl
                           .mode = planned.mode,
                           .pairing = can_saturate ? plan.target->pairing : Pairing::kNone});
     quantize_weights(scratch, one, options);
-    planned.weights[i] = transposed_bytes(one.layers[0].weights.reshaped(weights.shape()));
+    planned.weights[i] = transpose(one.layers[0].weights.reshaped(weights.shape()), {0, 2, 1});
     planned.scales[i] = Tensor::of({directions, rows}, one.layers[0].scales);
   }
 }
