@@ -1,5 +1,6 @@
 #include "onnxquant/pipeline/commands.h"
 #include "onnxquant/report/comparison.h"
+#include "onnxquant/report/quantized_layers.h"
 #include "onnxquant/report/summary.h"
 #include "onnxquant/shape/inference.h"
 #include "prepared_model.h"

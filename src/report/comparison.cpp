@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "layer_meter.h"
-#include "onnxquant/ops/operator.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/parallel.h"
 #include "onnxquant/support/progress.h"
@@ -147,20 +146,6 @@ bool is_fully_verified(const Comparison& comparison) {
 
 bool passes_gate(const Comparison& comparison, double min_sqnr_db) {
   return is_fully_verified(comparison) && *worst_sqnr_db(comparison) >= min_sqnr_db;
-}
-
-std::vector<NodeOutcome> read_outcomes(const Model& quantized) {
-  std::vector<NodeOutcome> outcomes;
-  quantized.graph().for_each_node([&](const Node& node) {
-    const std::string& name =
-        node.name.empty() && node.output() ? node.output()->name() : node.name;
-    if (is_quantized_layer(node)) {
-      outcomes.push_back({name, node.op_type, true, true});
-    } else if (role_of(node) == Role::kWeighted || role_of(node) == Role::kRecurrent) {
-      outcomes.push_back({name, node.op_type, true, false, "as_found", "float in the file"});
-    }
-  });
-  return outcomes;
 }
 
 }  // namespace onnxquant

@@ -28,7 +28,4 @@ struct Segment {
 /// Leaves out a layer whose neighbourhood shares no names with the float model.
 std::vector<Segment> find_segments(const Model& reference, const Model& quantized);
 
-/// A convolution, matrix product or table whose weights or data are integers.
-bool is_quantized_layer(const Node& node);
-
 }  // namespace onnxquant

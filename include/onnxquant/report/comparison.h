@@ -26,7 +26,4 @@ bool is_fully_verified(const Comparison& comparison);
 /// Fully verified, with nothing below the level.
 bool passes_gate(const Comparison& comparison, double min_sqnr_db);
 
-/// Which layers of any tool's model are quantized. It cannot tell why the others are not.
-std::vector<NodeOutcome> read_outcomes(const Model& quantized);
-
 }  // namespace onnxquant

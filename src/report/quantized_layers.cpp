@@ -1,0 +1,66 @@
+#include "onnxquant/report/quantized_layers.h"
+
+#include <algorithm>
+
+#include "onnxquant/ops/operator.h"
+
+namespace onnxquant {
+namespace {
+
+bool is_dequantized(const Value* value) {
+  while (value && value->producer()) {
+    const Node& node = *value->producer();
+    if (node.op_type == "DequantizeLinear") return true;
+    if (role_of(node) != Role::kMovesValues) break;
+    value = node.input(0);
+  }
+  return false;
+}
+
+/// A constant that is stored as bytes, or that passes through a QuantizeLinear.
+bool is_integer_weight(const Value* value) {
+  bool is_rounded = false;
+  for (; value && value->producer(); value = value->producer()->input(0)) {
+    const Node& node = *value->producer();
+    if (node.op_type == "QuantizeLinear" || node.op_type == "DequantizeLinear") {
+      is_rounded = true;
+    } else if (!node.is("Cast") && role_of(node) != Role::kMovesValues) {
+      return false;
+    }
+  }
+  if (!value || !value->constant()) return false;
+  const DataType stored = value->constant()->type();
+  return is_rounded || stored == DataType::kInt8 || stored == DataType::kUint8;
+}
+
+}  // namespace
+
+bool is_quantized_layer(const Node& node) {
+  constexpr std::string_view kIntegerLayers[] = {
+      "ConvInteger",           "MatMulInteger",       "QLinearConv",         "QLinearMatMul",
+      "DynamicQuantizeMatMul", "DynamicQuantizeLSTM", "MatMulIntegerToFloat"};
+  if (std::ranges::count(kIntegerLayers, node.op_type)) return true;
+  if (node.is("Gather")) {
+    return is_integer_weight(node.input(0)) &&
+           node.input(0)->type.shape.value_or(Dims()).size() > 1;
+  }
+  if (role_of(node) != Role::kWeighted) return false;
+  return is_integer_weight(node.input(0)) || is_integer_weight(node.input(1)) ||
+         (is_dequantized(node.input(0)) && is_dequantized(node.input(1)));
+}
+
+std::vector<NodeOutcome> read_outcomes(const Model& quantized) {
+  std::vector<NodeOutcome> outcomes;
+  quantized.graph().for_each_node([&](const Node& node) {
+    const std::string& name =
+        node.name.empty() && node.output() ? node.output()->name() : node.name;
+    if (is_quantized_layer(node)) {
+      outcomes.push_back({name, node.op_type, true, true});
+    } else if (role_of(node) == Role::kWeighted || role_of(node) == Role::kRecurrent) {
+      outcomes.push_back({name, node.op_type, true, false, "as_found", "float in the file"});
+    }
+  });
+  return outcomes;
+}
+
+}  // namespace onnxquant
