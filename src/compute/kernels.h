@@ -147,8 +147,6 @@ struct Kernels {
   decltype(&compute::summarize) summarize;
   decltype(&compute::sum) sum;
   decltype(&compute::sum_of_squares) sum_of_squares;
-  decltype(&compute::sum_of_squared_differences) sum_of_squared_differences;
-  decltype(&compute::dot) dot;
 };
 
 /// Those of the active instruction set.

@@ -31,12 +31,6 @@ double sum_of_squares(std::span<const float> x, float center) {
   return kernels().sum_of_squares(x, center);
 }
 
-double sum_of_squared_differences(std::span<const float> a, const float* b) {
-  return kernels().sum_of_squared_differences(a, b);
-}
-
-double dot(std::span<const float> a, const float* b) { return kernels().dot(a, b); }
-
 void quantize(std::span<const float> x, Grid grid, int8_t* q) {
   kernels().quantize(x, grid, reinterpret_cast<uint8_t*>(q));
 }

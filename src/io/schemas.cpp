@@ -139,15 +139,13 @@ std::unique_ptr<Model> expand_function(const Node& node, std::span<const Type> i
   return read_model(model.SerializeAsString(), nullptr);
 }
 
-const std::vector<StandardOperator>& standard_operators() {
-  static const std::vector<StandardOperator> operators = [] {
-    std::vector<StandardOperator> found;
+const std::vector<std::string>& standard_operators() {
+  static const std::vector<std::string> operators = [] {
+    std::vector<std::string> found;
     for (const Schema& schema : Registry::get_all_schemas()) {
-      if (!schema.domain().empty() || schema.deprecated()) continue;
-      found.push_back(
-          {schema.Name(), schema.HasFunction() || schema.HasContextDependentFunction()});
+      if (schema.domain().empty() && !schema.deprecated()) found.push_back(schema.Name());
     }
-    std::ranges::sort(found, {}, &StandardOperator::op_type);
+    std::ranges::sort(found);
     return found;
   }();
   return operators;

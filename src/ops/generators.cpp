@@ -13,30 +13,6 @@
 namespace onnxquant {
 namespace {
 
-Tensor constant_value(const Attributes& attributes) {
-  if (attributes.has("value")) return attributes.get_tensor("value");
-  if (attributes.has("value_int")) return Tensor::scalar(attributes.get_int("value_int"));
-  if (attributes.has("value_ints")) return Tensor::vector(attributes.get_ints("value_ints"));
-  if (attributes.has("value_float")) return Tensor::scalar(attributes.get_float("value_float", 0));
-  if (attributes.has("value_floats")) return Tensor::vector(attributes.get_floats("value_floats"));
-  if (attributes.has("value_string")) {
-    return Tensor::of_strings({}, {attributes.get_string("value_string", "")});
-  }
-  require<UnsupportedError>(attributes.has("value_strings"), "it has no dense value");
-  const std::vector<std::string> strings = attributes.get_strings("value_strings");
-  return Tensor::of_strings({std::ssize(strings)}, strings);
-}
-
-void infer_constant(ShapeContext& context) {
-  const Tensor value = constant_value(context.attributes());
-  context.set_output(0, {value.type(), Dims(value.shape().begin(), value.shape().end()),
-                         constant_contents(value)});
-}
-
-void run_constant(KernelContext& context) {
-  context.set_output(0, constant_value(context.attributes()));
-}
-
 Tensor fill_value(const Attributes& attributes) {
   return attributes.has("value") ? attributes.get_tensor("value").reshaped({})
                                  : Tensor::scalar(0.0F);
@@ -193,7 +169,6 @@ void run_one_hot(KernelContext& context) {
 }
 
 const OperatorFamily kFamily{
-    {"Constant", infer_constant, run_constant, Role::kFloatOnly, Precision::kAny},
     {"ConstantOfShape", infer_constant_of_shape, run_constant_of_shape, Role::kFloatOnly,
      Precision::kAny},
     {"Range", infer_range, run_range},

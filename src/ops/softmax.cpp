@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "float_rows.h"
-#include "onnxquant/ops/arithmetic.h"
+#include "onnxquant/compute/vector.h"
 #include "onnxquant/ops/operator.h"
 
 namespace onnxquant {
@@ -42,7 +42,5 @@ const OperatorFamily kSoftmaxes = {
 };
 
 }  // namespace
-
-Tensor softmax(const Tensor& x, int64_t axis) { return map_along(x, {axis}, kSoftmax); }
 
 }  // namespace onnxquant

@@ -28,14 +28,14 @@ std::string name_list(std::string_view title, std::string_view sentence,
 
 std::string standard_sections(const std::vector<const Operator*>& operators) {
   std::vector<std::string> native, expanded, missing;
-  for (const StandardOperator& standard : standard_operators()) {
+  for (const std::string& standard : standard_operators()) {
     const auto found = std::ranges::find_if(operators, [&](const Operator* op) {
-      return op->domain.empty() && op->op_type == standard.op_type;
+      return op->domain.empty() && op->op_type == standard;
     });
-    (found == operators.end() ? missing
-     : (*found)->run          ? native
-                              : expanded)
-        .push_back(standard.op_type);
+    // Loading turns a Constant into a weight, so it needs no kernel.
+    const bool is_known = found != operators.end();
+    const bool is_native = is_known ? (*found)->run != nullptr : standard == "Constant";
+    (is_native ? native : is_known ? expanded : missing).push_back(standard);
   }
   return name_list("Built in", "Each has its own kernel.", native) +
          name_list("Expanded", "Each runs as the function body that the ONNX standard gives it.",
@@ -51,9 +51,7 @@ std::string non_standard_section(const std::vector<const Operator*>& operators) 
       "| Domain | Operator | Split |\n|---|---|---|\n";
   for (const Operator* op : operators) {
     const Decomposition* decomposition = find_decomposition(op->domain, op->op_type);
-    if (op->domain.empty() &&
-        std::ranges::count(standard_operators(), op->op_type, &StandardOperator::op_type))
-      continue;
+    if (op->domain.empty() && std::ranges::count(standard_operators(), op->op_type)) continue;
     text += cat("| ", op->domain.empty() ? "ai.onnx" : op->domain, " | ", op->op_type, " | ",
                 decomposition && decomposition->has_weights ? "yes" : "no", " |\n");
   }

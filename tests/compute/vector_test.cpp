@@ -93,18 +93,13 @@ TEST_P(Vector, SoftmaxIgnoresMaskedValuesAndLargeOffsets) {
 TEST_P(Vector, SumsMatchThoseInDouble) {
   for (const int count : {0, 1, 15, 64, 1025, 5000}) {
     const std::vector<float> a = random_floats(count);
-    const std::vector<float> b = random_floats(count);
-    double sums[4] = {};
+    double sums[2] = {};
     for (int i = 0; i < count; ++i) {
       sums[0] += a[i];
       sums[1] += (a[i] - 0.5) * (a[i] - 0.5);
-      sums[2] += std::pow(a[i] - b[i], 2);
-      sums[3] += a[i] * b[i];
     }
     EXPECT_NEAR(sum(a), sums[0], 1e-3);
     EXPECT_NEAR(sum_of_squares(a, 0.5F), sums[1], 1e-3);
-    EXPECT_NEAR(sum_of_squared_differences(a, b.data()), sums[2], 1e-3);
-    EXPECT_NEAR(dot(a, b.data()), sums[3], 1e-3);
   }
   EXPECT_EQ(sum_of_squares(std::vector<float>(3, 0x1p100F)), 3 * 0x1p200);
 }

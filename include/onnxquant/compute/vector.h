@@ -48,8 +48,6 @@ Summary summarize(std::span<const float> x);
 double sum(std::span<const float> x);
 /// Of x - center.
 double sum_of_squares(std::span<const float> x, float center = 0);
-double sum_of_squared_differences(std::span<const float> a, const float* b);
-double dot(std::span<const float> a, const float* b);
 
 /// q = clamp(round_half_to_even(x / scale) + zero_point, low, high), and NaN gives `low`. The
 /// integers have 16 bits at most.

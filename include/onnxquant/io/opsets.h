@@ -29,11 +29,7 @@ void drop_default_attributes(Model& model);
 /// does not fit its schema.
 std::unique_ptr<Model> expand_function(const Node& node, std::span<const Type> input_types);
 
-struct StandardOperator {
-  std::string op_type;
-  bool has_function_body = false;
-};
-/// Every ai.onnx operator that is current in newest_known_opset(), by name.
-const std::vector<StandardOperator>& standard_operators();
+/// Every ai.onnx operator that is current in newest_known_opset(), sorted.
+const std::vector<std::string>& standard_operators();
 
 }  // namespace onnxquant

@@ -10,7 +10,4 @@ namespace onnxquant {
 /// With broadcasting, for two tensors of one numeric type other than the 16-bit floats.
 Tensor combine(compute::Binary function, const Tensor& a, const Tensor& b);
 
-/// Along one axis of a float32 or float64 tensor.
-Tensor softmax(const Tensor& x, int64_t axis);
-
 }  // namespace onnxquant

@@ -17,8 +17,8 @@ namespace onnxquant {
 
 /// One scale and zero point, shared by tensors between which values only move.
 struct Grid {
-  /// The range must serve the values of all of these. Never empty, and each has statistics.
-  std::vector<ValueId> sources;
+  /// The value whose statistics set the range.
+  ValueId source = 0;
   DataType type = DataType::kUint8;
   /// Whether the zero point must be 0.
   bool symmetric = false;

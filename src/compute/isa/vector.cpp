@@ -173,9 +173,9 @@ void dequantize_bytes(std::span<const uint8_t> q, uint8_t flip, float scale, int
 /// So few values that adding them in float loses little.
 constexpr int64_t kStretch = 64 * kLanes;
 
-/// The sum of term(a[i], b[i]), which takes packets and doubles.
+/// The sum of term(a[i]), which takes packets and doubles.
 template <class Term>
-[[gnu::flatten]] double add_terms(Floats a, const float* b, Term term) {
+[[gnu::flatten]] double add_terms(Floats a, Term term) {
   const int64_t size = a.size();
   double total = 0;
   for (int64_t begin = 0; begin < size; begin += kStretch) {
@@ -183,18 +183,17 @@ template <class Term>
     Packet sums[4] = {};
     int64_t i = begin;
     for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
-      for (int p = 0; p < 4; ++p)
-        sums[p] += term(load(&a[i + p * kLanes]), load(b + i + p * kLanes));
+      for (int p = 0; p < 4; ++p) sums[p] += term(load(&a[i + p * kLanes]));
     }
     for_each_packet(end - i, [&](int64_t j, auto lanes) {
-      const Packet terms = term(load_first(&a[i + j], lanes), load_first(b + i + j, lanes));
+      const Packet terms = term(load_first(&a[i + j], lanes));
       sums[0] += fill_after(terms, lanes, 0);
     });
     const float stretch = eigen::predux<Packet>((sums[0] + sums[1]) + (sums[2] + sums[3]));
     if (std::isfinite(stretch)) [[likely]] {
       total += stretch;
     } else {
-      for (i = begin; i < end; ++i) total += term(double{a[i]}, double{b[i]});
+      for (i = begin; i < end; ++i) total += term(double{a[i]});
     }
   }
   return total;
@@ -255,15 +254,9 @@ void add_vector_kernels(Kernels& table) {
   table.quantize = quantize_bytes;
   table.dequantize = dequantize_bytes;
   table.summarize = summarize_all;
-  table.sum = [](Floats x) { return add_terms(x, x.data(), [](auto u, auto) { return u; }); };
+  table.sum = [](Floats x) { return add_terms(x, [](auto u) { return u; }); };
   table.sum_of_squares = [](Floats x, float center) {
-    return add_terms(x, x.data(), [=](auto u, auto) { return (u - center) * (u - center); });
-  };
-  table.sum_of_squared_differences = [](Floats a, const float* b) {
-    return add_terms(a, b, [](auto u, auto v) { return (u - v) * (u - v); });
-  };
-  table.dot = [](Floats a, const float* b) {
-    return add_terms(a, b, [](auto u, auto v) { return u * v; });
+    return add_terms(x, [=](auto u) { return (u - center) * (u - center); });
   };
 }
 

@@ -37,18 +37,11 @@ std::vector<Request> requests_of(const Model& model, const QuantOptions& options
 
 Range range_of(const Grid& grid, const Model& model, const Statistics& statistics,
                const RangeOptions& options, const RescaledRanges& rescaled) {
-  Range range;
-  TensorStatistics merged;
-  for (const ValueId source : grid.sources) {
-    if (const auto found = rescaled.find(source); found != rescaled.end()) {
-      range = span_of(range, found->second);
-    } else {
-      merged.merge(*statistics.find(model.value(source).name()));
-    }
-  }
+  if (const auto found = rescaled.find(grid.source); found != rescaled.end()) return found->second;
+  const TensorStatistics& seen = *statistics.find(model.value(grid.source).name());
   const Levels levels = levels_of(grid);
-  if (options.method != Method::kAuto) return span_of(range, choose_range(merged, options, levels));
-  return span_of(range, auto_range(merged, levels, grid.floor.value_or(-HUGE_VALF)).range);
+  if (options.method != Method::kAuto) return choose_range(seen, options, levels);
+  return auto_range(seen, levels, grid.floor.value_or(-HUGE_VALF)).range;
 }
 
 /// The largest scale at which `steps` of it, multiplied in float32, stay within a bound.
@@ -62,10 +55,8 @@ float scale_within(float bound, int steps) {
 }  // namespace
 
 compute::Grid arithmetic_of(const Grid& grid) {
-  const int count = 1 << bit_width(grid.type);
-  const bool is_signed = grid.type == DataType::kInt8 || grid.type == DataType::kInt16;
-  const int low = is_signed ? -count / 2 : 0;
-  return {grid.scale, grid.zero_point, low, low + count - 1};
+  const int low = grid.type == DataType::kInt8 ? INT8_MIN : 0;
+  return {grid.scale, grid.zero_point, low, low + UINT8_MAX};
 }
 
 Levels levels_of(const Grid& grid) {
@@ -140,7 +131,7 @@ void choose_grids(const Model& model, const Statistics& statistics, const QuantO
     ranges.method = request.method.value_or(ranges.method);
     set_range(grid,
               request.range ? *request.range : range_of(grid, model, statistics, ranges, rescaled),
-              scale_type(plan, model.value(grid.sources[0])));
+              scale_type(plan, model.value(grid.source)));
   });
 }
 

@@ -129,7 +129,7 @@ class PairPlacer {
     const Node* pool = only_local_user(value);
     const bool is_pooled = pool && pool->is("MaxPool") && integer_unit_[pool->id()];
     const Value& source = is_pooled ? *pool->output() : value;
-    plan_.grids.push_back({.sources = {given_.seen.recorded_as(source).id()},
+    plan_.grids.push_back({.source = given_.seen.recorded_as(source).id(),
                            .type = type,
                            .symmetric = given_.target.symmetric,
                            .floor = floor_of(value)});

@@ -81,9 +81,7 @@ class Equalizer {
         is_source_(model.value_id_limit()),
         is_exit_(model.value_id_limit()) {
     for (const LayerPlan& layer : plan.layers) planned_[layer.node] = &layer;
-    for (const Grid& grid : plan.grids) {
-      for (const ValueId source : grid.sources) is_source_[source] = true;
-    }
+    for (const Grid& grid : plan.grids) is_source_[grid.source] = true;
     for (const Pair& pair : plan.pairs) {
       const Value& value = model.value(pair.value);
       // A grid with a floor already spends no levels on what its readers ignore.
@@ -189,9 +187,7 @@ class Equalizer {
   /// A Clip sets a site of its own, so that factors stay within its bound whatever the plan.
   void add_sites() {
     std::vector<std::optional<Levels>> levels(model_.value_id_limit());
-    for (const Grid& grid : plan_.grids) {
-      for (const ValueId source : grid.sources) levels[source] = levels_of(grid);
-    }
+    for (const Grid& grid : plan_.grids) levels[grid.source] = levels_of(grid);
     for (const auto& [id, factors] : ties_.factors) {
       const Value& value = model_.value(id);
       Component* component = component_of(value);

@@ -38,7 +38,7 @@ std::vector<std::string> Planner::techniques(const Plan& plan) const {
   const auto add = [&](std::string_view technique, int64_t count, std::string_view noun) {
     if (count > 0) phrases.push_back(cat(technique, " on ", counted(count, noun)));
   };
-  const auto is_equalized = [&](const Grid& grid) { return equalized_.contains(grid.sources[0]); };
+  const auto is_equalized = [&](const Grid& grid) { return equalized_.contains(grid.source); };
   const auto is_smoothed = [](const Pair& pair) { return !pair.multiplier.empty(); };
   const auto is_corrected = [](const LayerPlan& layer) { return !layer.bias.empty(); };
   const auto is_compensated = [&](const LayerPlan& layer) {
