@@ -24,8 +24,16 @@ bool Node::is_sink() const { return this == &graph_->sink(); }
 
 int Node::opset() const { return graph_->model().opset(domain); }
 
+std::string Node::qualified_type() const {
+  return domain.empty() ? op_type : cat(domain, "::", op_type);
+}
+
+const std::string& Node::label() const {
+  return name.empty() && output() ? output()->name() : name;
+}
+
 std::string Node::describe() const {
-  std::string type = domain.empty() ? op_type : cat(domain, "::", op_type);
+  std::string type = qualified_type();
   if (!name.empty()) return cat(type, ' ', quote(name));
   const auto made = std::ranges::find_if(outputs_, [](const Value* value) { return value; });
   return made == outputs_.end() ? type : cat("the ", type, " that makes ", quote((*made)->name()));

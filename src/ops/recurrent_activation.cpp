@@ -1,7 +1,6 @@
 #include "recurrent_activation.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
 #include "onnxquant/compute/vector.h"
@@ -54,9 +53,9 @@ constexpr Definition kDefinitions[] = {
     {"softplus", 0, {each<softplus>}},
 };
 
-const Definition& find_definition(std::string name) {
-  for (char& letter : name) letter = std::tolower(static_cast<unsigned char>(letter));
-  const auto* found = std::ranges::find(kDefinitions, name, &Definition::lowercase_name);
+const Definition& find_definition(std::string_view name) {
+  const auto* found =
+      std::ranges::find(kDefinitions, lower_case(name), &Definition::lowercase_name);
   if (found == std::end(kDefinitions)) fail<UnsupportedError>("unknown activation ", quote(name));
   return *found;
 }

@@ -1,12 +1,12 @@
 // Resize, one axis at a time. Coordinates and sizes are computed in float, as runtimes do, since
 // the rounding decides which pixel is the nearest.
-#include <numeric>
 
 #include "element_copy.h"
 #include "interpolation.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/parallel.h"
 #include "operands.h"
+#include "size_inputs.h"
 
 namespace onnxquant {
 namespace {
@@ -41,16 +41,7 @@ Aspect aspect_policy(const Attributes& attributes) {
 }
 
 std::vector<int64_t> resized_axes(const Attributes& attributes, size_t rank) {
-  std::vector<int64_t> axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  axes = attributes.get_ints("axes", axes);
-  std::vector<bool> is_listed(rank);
-  for (int64_t& axis : axes) {
-    axis = normalize_axis(axis, rank);
-    require(!is_listed[axis], "axis ", axis, " is listed twice");
-    is_listed[axis] = true;
-  }
-  return axes;
+  return distinct_axes(attributes.get_ints("axes", first_axes(rank)), rank);
 }
 
 int64_t scaled_size(int64_t size, float scale, float rounding = 0) {

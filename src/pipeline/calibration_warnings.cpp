@@ -11,10 +11,6 @@ namespace {
 
 constexpr size_t kMostNames = 3;
 
-std::string full_type(const Node& node) {
-  return quote(node.domain.empty() ? node.op_type : cat(node.domain, "::", node.op_type));
-}
-
 std::optional<std::string> unknown_operator_warning(const Model& model, const Plan& plan) {
   std::vector<std::string> layers;
   for (const PlannedNode& planned : planned_nodes(model, plan)) {
@@ -27,7 +23,7 @@ std::optional<std::string> unknown_operator_warning(const Model& model, const Pl
   std::set<std::string> types;
   std::vector<std::string> tensors;
   for (const Node* node : unsupported_nodes(model)) {
-    types.insert(full_type(*node));
+    types.insert(quote(node->qualified_type()));
     for (const Value* output : node->outputs()) {
       if (output && !output->uses().empty()) tensors.push_back(quote(output->name()));
     }

@@ -31,7 +31,7 @@ Inspection inspect(const Model& model) {
   std::vector<const Value*>& values = inspection.values;
   std::map<std::string, int64_t> counts;
   model.graph().for_each_node([&](const Node& node) {
-    ++counts[operator_name(node)];
+    ++counts[node.qualified_type()];
     for (const Value* output : node.outputs()) {
       if (output) values.push_back(output);
     }
@@ -50,10 +50,6 @@ Inspection inspect(const Model& model) {
 }
 
 }  // namespace
-
-std::string operator_name(const Node& node) {
-  return node.domain.empty() ? node.op_type : cat(node.domain, "::", node.op_type);
-}
 
 std::string inspect_command(const InspectRequest& request) {
   const std::unique_ptr<Model> model = load_model(request.input);

@@ -77,7 +77,8 @@ std::string inspection_json(const Inspection& inspection) {
   for (const DimSymbol* symbol : inspection.symbols)
     json["symbols"].push_back(symbol_json(*symbol));
   for (const Node* node : inspection.unsupported) {
-    json["unsupported"].push_back({{"operator", operator_name(*node)}, {"node", node->describe()}});
+    json["unsupported"].push_back(
+        {{"operator", node->qualified_type()}, {"node", node->describe()}});
   }
   for (const auto& [name, count] : inspection.operators) {
     json["operators"].push_back({{"operator", name}, {"count", count}});

@@ -135,7 +135,7 @@ std::string inspection_text(const Inspection& inspection, bool all_values) {
   }
   unsupported.reserve(inspection.unsupported.size());
   for (const Node* node : inspection.unsupported) {
-    unsupported.push_back({printable(operator_name(*node)), node->describe()});
+    unsupported.push_back({printable(node->qualified_type()), node->describe()});
   }
   const size_t most = all_values ? SIZE_MAX : kMostRows;
   return cat(section("Inputs", inputs, most), section("Outputs", outputs, most),

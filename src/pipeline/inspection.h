@@ -20,9 +20,6 @@ struct Inspection {
   std::vector<const Node*> unsupported;
 };
 
-/// "Conv", or "com.microsoft::Gelu".
-std::string operator_name(const Node& node);
-
 std::string inspection_text(const Inspection& inspection, bool all_values);
 std::string inspection_json(const Inspection& inspection);
 

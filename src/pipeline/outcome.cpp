@@ -10,11 +10,11 @@ namespace {
 
 NodeOutcome outcome_of(const PlannedNode& planned) {
   const Node& node = *planned.node;
-  NodeOutcome outcome{.node = node.name,
+  NodeOutcome outcome{.node = node.label(),
                       .op_type = node.op_type,
                       .has_weights = planned.has_weights,
                       .quantized = !planned.reason};
-  if (outcome.node.empty() && node.output()) outcome.node = node.output()->name();
+
   if (planned.reason) {
     outcome.reason_code = reason_code(*planned.reason);
     outcome.reason = reason_phrase(*planned.reason);

@@ -19,9 +19,7 @@ bool is_hardware_specific(const Node& node) {
 
 std::string describe_operators(const std::vector<const Node*>& nodes) {
   std::map<std::string, int64_t> counts;
-  for (const Node* node : nodes) {
-    ++counts[node->domain.empty() ? node->op_type : cat(node->domain, "::", node->op_type)];
-  }
+  for (const Node* node : nodes) ++counts[node->qualified_type()];
   std::vector<std::string> parts;
   parts.reserve(counts.size());
   for (const auto& [name, count] : counts) {

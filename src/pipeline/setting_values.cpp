@@ -1,7 +1,6 @@
 #include "onnxquant/pipeline/setting_values.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -11,6 +10,10 @@
 
 namespace onnxquant {
 namespace {
+
+/// In the order of their enumerations.
+const std::vector<std::string_view> kMethodNames{"auto", "minmax", "entropy", "percentile", "mse"};
+const std::vector<std::string_view> kEffortNames{"fast", "default", "best"};
 
 template <class Number>
 std::optional<Number> to_number(std::string_view text) {
@@ -29,11 +32,9 @@ std::optional<Number> to_number(std::string_view text) {
 }  // namespace
 
 size_t parse_name(std::string_view text, const std::vector<std::string_view>& names) {
-  const auto same_letter = [](unsigned char a, unsigned char b) { return std::tolower(a) == b; };
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (std::ranges::equal(text, names[i], same_letter)) return i;
-  }
-  expected("one of " + join({names.begin(), names.end()}), text);
+  const auto found = std::ranges::find(names, lower_case(text));
+  if (found == names.end()) expected("one of " + join({names.begin(), names.end()}), text);
+  return found - names.begin();
 }
 
 bool parse_switch(std::string_view text) {
@@ -76,11 +77,15 @@ std::pair<int, int> parse_pair(std::string_view text, char separator, std::strin
 }
 
 Method parse_method(std::string_view text) {
-  return parse_choice<Method>(text, {{"auto", Method::kAuto},
-                                     {"minmax", Method::kMinMax},
-                                     {"entropy", Method::kEntropy},
-                                     {"percentile", Method::kPercentile},
-                                     {"mse", Method::kMse}});
+  return static_cast<Method>(parse_name(text, kMethodNames));
 }
+
+Effort parse_effort(std::string_view text) {
+  return static_cast<Effort>(parse_name(text, kEffortNames));
+}
+
+std::string_view method_name(Method method) { return kMethodNames[static_cast<size_t>(method)]; }
+
+std::string_view effort_name(Effort effort) { return kEffortNames[static_cast<size_t>(effort)]; }
 
 }  // namespace onnxquant

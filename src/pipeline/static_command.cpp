@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <array>
 
 #include "calibration_warnings.h"
 #include "onnxquant/calib/calibrate.h"
 #include "onnxquant/calib/statistics_file.h"
 #include "onnxquant/pipeline/commands.h"
+#include "onnxquant/pipeline/setting_values.h"
 #include "onnxquant/quant/emit.h"
 #include "onnxquant/quant/selection.h"
 #include "onnxquant/quant/tuning.h"
@@ -20,10 +20,6 @@ namespace {
 using Samples = std::shared_ptr<const SampleSource>;
 
 constexpr size_t kMostVerified = 8;
-/// In the order of their enumerations.
-constexpr std::array kMethodNames{"auto", "minmax", "entropy", "percentile", "mse"};
-constexpr std::array kEffortNames{"fast", "default", "best"};
-
 struct SampleSplit {
   /// For calibration and tuning. Null without samples.
   Samples fitted;
@@ -78,8 +74,8 @@ Report static_command(const QuantizeRequest& request) {
   check_request(request);
   const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
   Report report = start_report("static", request, *model);
-  report.method = kMethodNames[static_cast<size_t>(request.quant.ranges.method)];
-  report.effort = kEffortNames[static_cast<size_t>(request.quant.effort)];
+  report.method = method_name(request.quant.ranges.method);
+  report.effort = effort_name(request.quant.effort);
   // A pattern that selects nothing is better refused before calibration than after.
   const NodeSettings checked(*model, request.quant);
 

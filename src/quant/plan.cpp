@@ -68,6 +68,11 @@ std::string_view reason_code(FloatReason reason) { return words_for(reason).code
 
 std::string_view reason_phrase(FloatReason reason) { return words_for(reason).phrase; }
 
+float input_scale_of(const LayerPlan& layer, const Plan& plan) {
+  return layer.input_pair < 0 ? layer.given_input_scale
+                              : plan.grids[plan.pairs[layer.input_pair].grid].scale;
+}
+
 std::vector<PlannedNode> planned_nodes(const Model& model, const Plan& plan) {
   std::vector<bool> is_quantized(model.node_id_limit());
   for (const LayerPlan& layer : plan.layers) is_quantized[layer.node] = true;

@@ -76,9 +76,7 @@ bool is_in_module(const Node& node, std::string_view pattern) {
 
 bool is_selected(const Node& node, std::string_view pattern) {
   if (pattern.starts_with("op:")) return matches_glob(pattern.substr(3), node.op_type);
-  if (node.name.empty() && node.output() && matches_glob(pattern, node.output()->name())) {
-    return true;
-  }
+  if (node.name.empty() && node.output() && matches_glob(pattern, node.label())) return true;
   if (pattern.ends_with('/')) pattern.remove_suffix(1);
   if (pattern.empty()) return false;
   return matches_glob(pattern, node.name) || matches_glob(cat(pattern, "/*"), node.name) ||

@@ -26,7 +26,7 @@ std::vector<float> thinned(const Tensor& tensor, size_t most) {
 }
 
 void widen(std::optional<Range>& range, Range other) {
-  range = range ? Range{std::min(range->min, other.min), std::max(range->max, other.max)} : other;
+  range = range ? span_of(*range, other) : other;
 }
 
 std::optional<Range> range_of_quantizer(const Node* quantize) {

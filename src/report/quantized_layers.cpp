@@ -52,12 +52,11 @@ bool is_quantized_layer(const Node& node) {
 std::vector<NodeOutcome> read_outcomes(const Model& quantized) {
   std::vector<NodeOutcome> outcomes;
   quantized.graph().for_each_node([&](const Node& node) {
-    const std::string& name =
-        node.name.empty() && node.output() ? node.output()->name() : node.name;
     if (is_quantized_layer(node)) {
-      outcomes.push_back({name, node.op_type, true, true});
+      outcomes.push_back({node.label(), node.op_type, true, true});
     } else if (role_of(node) == Role::kWeighted || role_of(node) == Role::kRecurrent) {
-      outcomes.push_back({name, node.op_type, true, false, "as_found", "float in the file"});
+      outcomes.push_back(
+          {node.label(), node.op_type, true, false, "as_found", "float in the file"});
     }
   });
   return outcomes;

@@ -1,7 +1,6 @@
 #include "file_listing.h"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <set>
 
@@ -28,12 +27,6 @@ std::string natural_key(std::string_view name) {
   return key;
 }
 
-std::string lower_case(std::string text) {
-  for (char& letter : text)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
-
 bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
 }
@@ -48,7 +41,7 @@ class Lister {
   FileListing listing;
 
   void add_file(const fs::path& path) {
-    const std::string extension = lower_case(path.extension());
+    const std::string extension = lower_case(path.extension().string());
     const std::string stem = path.stem();
     const bool is_labels =
         listing.is_folder && is_one_of(lower_case(stem), {"label", "labels", "targets"});

@@ -16,8 +16,8 @@ constexpr size_t kMostBroadcastSizes = 16;
 bool is_letter(unsigned char c) { return std::isalpha(c) || c >= 0x80; }
 
 // Exporters write "?", "-1" or "None" to mean any size.
-bool is_placeholder(std::string name) {
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+bool is_placeholder(std::string_view given) {
+  const std::string name = lower_case(given);
   return std::ranges::none_of(name, is_letter) || name == "none" || name == "dynamic" ||
          name == "unk" || name == "unknown" || name == "any";
 }

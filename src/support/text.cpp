@@ -35,6 +35,12 @@ std::string quote(std::string_view name) {
   return text + "'";
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
 std::string fixed(double value, int decimals) {
   std::array<char, 352> digits{};
   std::snprintf(digits.data(), digits.size(), "%.*f", decimals, value);

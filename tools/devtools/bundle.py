@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .environment import PREFIX, ROOT, variables
+from .environment import PREFIX, ROOT, binutil, variables
 
 # These leave no shared library to be found by.
 _COMPILED_IN = ("cli11", "eigen", "indicators", "nlohmann_json", "xxhash")
@@ -41,16 +41,12 @@ def make_bundle(binary: Path, folder: Path) -> None:
 def oldest_glibc(folder: Path) -> int:
     """The minor version of the first glibc 2 that has every symbol that the bundle uses."""
     files = [*(folder / "bin").iterdir(), *(folder / "lib").iterdir()]
-    needs = _output(_binutil("readelf"), "--version-info", "--wide", *files)
+    needs = _output(binutil("readelf"), "--version-info", "--wide", *files)
     return max(_OLDEST_GLIBC, *map(int, re.findall(r"Name: GLIBC_2\.(\d+)", needs)))
 
 
 def _output(*command: str | Path) -> str:
     return subprocess.check_output(command, env={**variables(), "LC_ALL": "C"}, text=True)
-
-
-def _binutil(name: str) -> Path:
-    return next((PREFIX / "bin").glob(f"*-conda-linux-gnu-{name}"))
 
 
 def _needed_libraries(binary: Path) -> dict[str, Path]:
@@ -69,7 +65,7 @@ def _needed_libraries(binary: Path) -> dict[str, Path]:
 
 def _copy_relocatable(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    _output(_binutil("strip"), "--strip-unneeded", "-o", target, source)
+    _output(binutil("strip"), "--strip-unneeded", "-o", target, source)
     target.chmod(0o755)
     # Unlike RUNPATH, RPATH goes before a user's LD_LIBRARY_PATH, which may hold another protobuf.
     _output("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", target)

@@ -47,6 +47,17 @@ def run(*command: str | Path, extra: Mapping[str, str] | None = None) -> None:
     subprocess.run(command, cwd=ROOT, env={**variables(), **(extra or {})}, check=True)
 
 
+def binutil(name: str) -> Path:
+    """The toolchain's own ld, strip and so on."""
+    return PREFIX / "bin" / f"{_target_triple()}-{name}"
+
+
+def clang_flags() -> list[str]:
+    """Clang has to be told where the toolchain's GCC keeps its headers and libraries."""
+    sysroot = PREFIX / _target_triple() / "sysroot"
+    return [f"--sysroot={sysroot}", f"--gcc-toolchain={PREFIX}", f"--target={_target_triple()}"]
+
+
 def install_toolchain() -> None:
     """Creates the environment, unless it already matches environment.yml."""
     if _is_installed(_ENVIRONMENT_FILE):
@@ -91,6 +102,10 @@ def create_environment(prefix: Path, specs: list[str]) -> None:
 def installer_requirements() -> list[str]:
     """What install_toolchain() would otherwise have to get with pip."""
     return [] if _is_installed(_ENVIRONMENT_FILE) or _find_installer() else [_RATTLER]
+
+
+def _target_triple() -> str:
+    return f"{os.uname().machine}-conda-linux-gnu"
 
 
 def _find_installer() -> str | None:

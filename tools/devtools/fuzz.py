@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .build import JOBS
-from .environment import PREFIX, PYTHON, ROOT, install_requirements, run
+from .environment import PREFIX, PYTHON, ROOT, binutil, clang_flags, install_requirements, run
 
 _SOURCES = ROOT / "tests" / "fuzz"
 _FOLDER = ROOT / "build-fuzz"
@@ -42,17 +42,15 @@ def fuzz(targets: Sequence[str], seconds: int) -> None:
 def _configure() -> None:
     if (_FOLDER / "build.ninja").exists():
         return
-    # Clang has to be told where the environment's GCC keeps its headers and libraries.
-    (sysroot,) = PREFIX.glob("*-conda-linux-gnu/sysroot")
-    flags = f"--sysroot={sysroot} --gcc-toolchain={PREFIX} --target={sysroot.parent.name}"
+    flags = " ".join(clang_flags())
     instrument = "-fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"
     run(
         *("cmake", "-S", ROOT, "-B", _FOLDER, "-G", "Ninja", "--log-level=WARNING"),
         f"-DCMAKE_PREFIX_PATH={PREFIX}",
         f"-DCMAKE_CXX_COMPILER={PREFIX / 'bin' / 'clang++-22'}",
         f"-DCMAKE_C_COMPILER={PREFIX / 'bin' / 'clang-22'}",
-        f"-DCMAKE_LINKER={PREFIX / 'bin' / sysroot.parent.name}-ld",
-        f"-DCMAKE_OBJCOPY={PREFIX / 'bin' / sysroot.parent.name}-objcopy",
+        f"-DCMAKE_LINKER={binutil('ld')}",
+        f"-DCMAKE_OBJCOPY={binutil('objcopy')}",
         f"-DCMAKE_CXX_FLAGS={flags} {instrument}",
         f"-DCMAKE_C_FLAGS={flags}",
         "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",

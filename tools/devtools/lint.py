@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .build import JOBS, build
-from .environment import PREFIX, ROOT, run, variables
+from .environment import PREFIX, ROOT, clang_flags, run, variables
 
 
 def format_sources(files: Sequence[str]) -> None:
@@ -49,10 +49,7 @@ def _clang_tidy(sources: Sequence[str]) -> None:
 
 
 def _is_tidy(folder: Path, source: str) -> bool:
-    # Clang has to be told where the environment's GCC keeps its headers.
-    (sysroot,) = PREFIX.glob("*-conda-linux-gnu/sysroot")
-    flags = [f"--sysroot={sysroot}", f"--gcc-toolchain={PREFIX}", f"--target={sysroot.parent.name}"]
-    flags += [f"-isystem{PREFIX / 'include'}"]
+    flags = [*clang_flags(), f"-isystem{PREFIX / 'include'}"]
     flags += ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument"]
     done = subprocess.run(
         ["clang-tidy", "--quiet", "-p", folder, *(f"--extra-arg={flag}" for flag in flags), source],

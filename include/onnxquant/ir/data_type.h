@@ -53,6 +53,8 @@ bool is_floating(DataType type);
 bool is_integer(DataType type);
 
 struct Float16 {
+  static constexpr float kGreatest = 65504;
+
   Float16() = default;
   explicit Float16(float value);
   explicit operator float() const;

@@ -95,6 +95,10 @@ class Node {
   bool is_sink() const;
   /// The model's opset version for this node's domain.
   int opset() const;
+  /// "Conv", or "com.microsoft::Gelu".
+  std::string qualified_type() const;
+  /// What reports and patterns know it by: its name, or else that of its output.
+  const std::string& label() const;
   /// For messages: "Conv 'stem'", or "the Conv that makes 'y'" if it has no name.
   std::string describe() const;
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "onnxquant/calib/range.h"
+#include "onnxquant/quant/options.h"
 
 /// The values of options, from text. Each throws UsageError with what it expected.
 namespace onnxquant {
@@ -20,6 +20,9 @@ std::vector<float> parse_numbers(std::string_view text);
 /// Two integers of 1 or more around a separator, as in 224x224 and 2/8.
 std::pair<int, int> parse_pair(std::string_view text, char separator, std::string_view example);
 Method parse_method(std::string_view text);
+Effort parse_effort(std::string_view text);
+std::string_view method_name(Method method);
+std::string_view effort_name(Effort effort);
 
 /// The position of the text among the names, whatever its case.
 size_t parse_name(std::string_view text, const std::vector<std::string_view>& names);

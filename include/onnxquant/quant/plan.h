@@ -153,6 +153,9 @@ struct Plan {
   std::optional<double> predicted_speedup;
 };
 
+/// The scale of the integers that a kStatic layer reads.
+float input_scale_of(const LayerPlan& layer, const Plan& plan);
+
 /// What a plan does with one node.
 struct PlannedNode {
   const Node* node = nullptr;

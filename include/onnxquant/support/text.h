@@ -29,6 +29,8 @@ std::string cat(const Parts&... parts) {
 
 /// 'name', with control characters escaped, since names come from the user's files.
 std::string quote(std::string_view name);
+/// Of the ASCII letters.
+std::string lower_case(std::string_view text);
 std::string fixed(double value, int decimals);
 /// "1 sample", "2 samples".
 std::string counted(int64_t count, std::string_view noun);

@@ -146,9 +146,7 @@ class LayerWriter {
   }
 
   Value& integer_bias() const {
-    const float input_scale = planned_.input_pair < 0
-                                  ? planned_.given_input_scale
-                                  : plan_.grids[plan_.pairs[planned_.input_pair].grid].scale;
+    const float input_scale = input_scale_of(planned_, plan_);
     std::vector<float> scales = planned_.scales;
     for (float& scale : scales) scale *= input_scale;
     std::vector<int32_t> steps;

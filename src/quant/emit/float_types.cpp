@@ -13,7 +13,6 @@ namespace {
 
 /// The first with float16 scales.
 constexpr int kHalfScaleOpset = 19;
-constexpr float kGreatestHalf = 65504;
 /// Larger half-precision constants stay as they are in the file, behind a Cast.
 constexpr int64_t kMostWidenedElements = 16384;
 
@@ -79,7 +78,7 @@ class Retyper {
   Tensor converted(const Tensor& constant) const {
     if (to_ == DataType::kFloat) return constant.cast(to_);
     std::vector<float> values = constant.to_floats();
-    for (float& value : values) value = std::clamp(value, -kGreatestHalf, kGreatestHalf);
+    for (float& value : values) value = std::clamp(value, -Float16::kGreatest, Float16::kGreatest);
     return Tensor::of(constant.shape(), values).cast(to_);
   }
 

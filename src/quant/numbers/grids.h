@@ -12,8 +12,6 @@ namespace onnxquant {
 /// Tensors whose channels were rescaled, so that their histograms no longer hold, and their ranges.
 using RescaledRanges = std::map<ValueId, Range>;
 
-inline Range span_of(Range a, Range b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
-
 Levels levels_of(const Grid& grid);
 /// The grid as the executor's loops take it.
 compute::Grid arithmetic_of(const Grid& grid);

@@ -125,9 +125,7 @@ class LayerQuantizer {
   }
 
   void make_room_for_bias() {
-    const float input_scale = planned_.input_pair < 0
-                                  ? planned_.given_input_scale
-                                  : plan_.grids[plan_.pairs[planned_.input_pair].grid].scale;
+    const float input_scale = input_scale_of(planned_, plan_);
     const std::vector<float> bias = layer_.float_bias();
     for (size_t output = 0; output < bias.size(); ++output) {
       const float needed = std::abs(bias[output]) / kLargestBias / input_scale;

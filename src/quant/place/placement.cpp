@@ -13,7 +13,6 @@ namespace {
 
 /// The share of a model's running time that all of its size is worth.
 constexpr double kWorthOfSize = 0.15;
-constexpr float kGreatestHalf = 65504;
 
 double harm_of_weights(const Unit& unit, const Sensitivity& sensitivity) {
   const auto harm = sensitivity.weight_harm.find(unit.node->id());
@@ -44,7 +43,7 @@ FloatReason reason_for(const Unit& unit, bool would_gain) {
 
 bool needs_full_precision(const Unit& unit, const Observations& seen) {
   const auto is_too_great = [&](const Value* value) {
-    return value && seen.magnitude(*value) > kGreatestHalf / 2;
+    return value && seen.magnitude(*value) > Float16::kGreatest / 2;
   };
   return unit.obstacle == FloatReason::kCoordinates ||
          std::ranges::any_of(unit.node->inputs(), is_too_great) ||
