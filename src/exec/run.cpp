@@ -11,9 +11,6 @@
 namespace onnxquant {
 namespace {
 
-/// Loops within loops multiply their trips, so each one's own limit is not enough.
-constexpr int64_t kSubgraphRuns = 16 * limits::kLoopTrips;
-
 size_t bytes_of(const Datum& datum) {
   return datum.is_tensor() ? datum.tensor().bytes().size() : 0;
 }
@@ -95,8 +92,8 @@ std::vector<std::optional<Datum>> Run::compute_results() {
 std::vector<Datum> Run::run_subgraph(const Graph& graph, std::vector<Datum> inputs) {
   require(inputs.size() == graph.inputs().size(), "its subgraph has ", graph.inputs().size(),
           " inputs where ", inputs.size(), " are expected");
-  require(++subgraph_runs_ <= kSubgraphRuns, "loops are over the limit of ", kSubgraphRuns,
-          " trips in all for one sample");
+  require(++subgraph_runs_ <= limits::kSubgraphRuns, "loops are over the limit of ",
+          limits::kSubgraphRuns, " trips in all for one sample");
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!slot(*graph.inputs()[i]).fed) publish(*graph.inputs()[i], std::move(inputs[i]));
   }

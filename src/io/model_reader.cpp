@@ -15,10 +15,6 @@
 namespace onnxquant {
 namespace {
 
-/// What inlining may add to a model. Functions that call each other grow exponentially.
-constexpr int64_t kInlinedNodes = 250'000;
-constexpr int64_t kRepeatedBytes = int64_t{256} << 20;
-
 struct Scope;
 
 /// An attribute, with the place where it was written: a subgraph reads that place's names.
@@ -161,8 +157,8 @@ class ModelReader {
             "its subgraphs and functions are nested deeper than ", "the limit of ",
             limits::kNestingDepth);
     if (scope.arguments) inlined_nodes_ += std::ssize(nodes);
-    require(inlined_nodes_ <= kInlinedNodes, "its functions expand to more than the limit of ",
-            kInlinedNodes, " nodes");
+    require(inlined_nodes_ <= limits::kInlinedNodes,
+            "its functions expand to more than the limit of ", limits::kInlinedNodes, " nodes");
     std::vector<PendingNode> pending;
     for (const std::string_view bytes : nodes) {
       NodeRecord record = parse_node(bytes);
@@ -247,8 +243,8 @@ class ModelReader {
 
   void count_repeated(size_t bytes) {
     repeated_bytes_ += bytes;
-    require(repeated_bytes_ <= kRepeatedBytes, "its functions expand to more than the limit of ",
-            kRepeatedBytes >> 20, " MiB");
+    require(repeated_bytes_ <= limits::kInlinedBytes,
+            "its functions expand to more than the limit of ", limits::kInlinedBytes >> 20, " MiB");
   }
 
   void inline_call(Function& callee, const NodeRecord& record, Node& call, Scope& caller) {

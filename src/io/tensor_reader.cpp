@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "fields.h"
+#include "onnxquant/support/limits.h"
 #include "records.h"
 #include "wire.h"
 
@@ -12,7 +13,6 @@ namespace onnxquant {
 namespace {
 
 constexpr size_t kSmallestMappedTensor = 16 << 10;
-constexpr int64_t kLargestSparseTensorBytes = int64_t{2} << 30;
 
 struct TensorRecord {
   std::string_view name;
@@ -128,8 +128,8 @@ Tensor densify(const Tensor& values, const Tensor& indices, const Shape& shape) 
   const int64_t size = element_count(shape);
   const size_t width = bit_width(values.type()) / 8;
   require(width > 0, "it cannot hold ", values.type(), " elements");
-  require(byte_count(values.type(), size) <= kLargestSparseTensorBytes, "its dense shape ", shape,
-          " is over the limit of ", kLargestSparseTensorBytes >> 30, " GiB");
+  require(byte_count(values.type(), size) <= limits::kSparseTensorBytes, "its dense shape ", shape,
+          " is over the limit of ", limits::kSparseTensorBytes >> 30, " GiB");
   // Each element has one flat index, or one index for each axis.
   const Shape extents = indices.rank() == 2 ? shape : Shape{size};
   const std::vector<int64_t> coordinates =

@@ -4,13 +4,14 @@
 #include <numbers>
 
 #include "onnxquant/support/error.h"
+#include "onnxquant/support/limits.h"
 
 namespace onnxquant {
 
 FourierTransform::FourierTransform(int64_t length) {
-  constexpr int64_t kLongest = 1 << 24;
-  require(length > 0 && length <= kLongest, "the length of a transform must be from 1 to ",
-          kLongest, ", but is ", length);
+  require(length > 0 && length <= limits::kTransformLength,
+          "the length of a transform must be from 1 to ", limits::kTransformLength, ", but is ",
+          length);
   const bool is_direct = std::has_single_bit<uint64_t>(length);
   const int64_t padded = is_direct ? length : std::bit_ceil<uint64_t>(2 * length - 1);
   for (int64_t i = 0; i < padded / 2; ++i) {

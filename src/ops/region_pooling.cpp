@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "onnxquant/ops/strides.h"
+#include "onnxquant/support/limits.h"
 #include "onnxquant/support/parallel.h"
 #include "operands.h"
 
@@ -49,14 +50,14 @@ struct Alignment {
 /// The sampling points of every bin along one axis of a region, bin after bin.
 std::vector<Between> sample_axis(float start, float end, int64_t bins, int64_t size,
                                  const Alignment& rule) {
-  constexpr int kMostPoints = 1 << 14;
   const float offset = rule.is_half_pixel ? 0.5F : 0;
   start = start * rule.scale - offset;
   const float extent = end * rule.scale - offset - start;
   const float bin_size = (rule.is_half_pixel ? extent : std::max(extent, 1.0F)) / bins;
   if (!std::isfinite(bin_size)) return {};
   const float per_bin = rule.sampling_ratio > 0 ? rule.sampling_ratio : std::ceil(bin_size);
-  require(per_bin * bins <= kMostPoints, "a region needs over ", kMostPoints, " samples a side");
+  require(per_bin * bins <= limits::kRegionPoints, "a region needs over ", limits::kRegionPoints,
+          " samples a side");
   std::vector<Between> points;
   for (int64_t bin = 0; bin < bins; ++bin) {
     for (int i = 0; i < per_bin; ++i) {

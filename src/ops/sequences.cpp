@@ -16,8 +16,8 @@ Type sequence_type(Type element) {
 }
 
 void check_length(int64_t length) {
-  require(length <= limits::kLoopTrips, "a sequence of ", length, " tensors is over the limit of ",
-          limits::kLoopTrips);
+  require(length <= limits::kSequenceLength, "a sequence of ", length,
+          " tensors is over the limit of ", limits::kSequenceLength);
 }
 
 /// A negative position counts from the end. `last` is the highest that is allowed.

@@ -9,12 +9,10 @@
 
 #include "image.h"
 #include "onnxquant/support/error.h"
+#include "onnxquant/support/limits.h"
 
 namespace onnxquant {
 namespace {
-
-/// Encoders write about ten. Each costs a pass over the picture, however few bytes it takes.
-constexpr int kMostScans = 200;
 
 /// libjpeg expects not to be returned to, and an exception does that as well as a long jump.
 [[noreturn]] void on_error(j_common_ptr jpeg) {
@@ -29,8 +27,8 @@ void on_message(j_common_ptr jpeg, int) {
 }
 
 void on_progress(j_common_ptr jpeg) {
-  require(reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number <= kMostScans,
-          "the JPEG has more than ", kMostScans, " scans");
+  require(reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number <= limits::kJpegScans,
+          "the JPEG has more than ", limits::kJpegScans, " scans");
 }
 
 struct JpegReader {
