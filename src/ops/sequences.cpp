@@ -28,7 +28,14 @@ int64_t position_in(const std::vector<Tensor>& sequence, int64_t position, int64
   return position < 0 ? position + length : position;
 }
 
+/// Input 0, without a copy where nothing else reads it, so that a loop can append in linear time.
+std::vector<Tensor> take_sequence(KernelContext& context) {
+  require(context.has_input(0), "input 0 is missing");
+  return context.inputs()[0].take_sequence();
+}
+
 void insert_checked(std::vector<Tensor>& sequence, int64_t position, const Tensor& tensor) {
+  check_length(std::ssize(sequence) + 1);
   if (!sequence.empty()) {
     require(tensor.type() == sequence[0].type(), "a sequence of ", sequence[0].type(),
             " cannot hold a tensor of ", tensor.type());
@@ -66,7 +73,7 @@ void infer_insert(ShapeContext& context) {
 }
 
 void run_insert(KernelContext& context) {
-  std::vector<Tensor> tensors = context.datum(0).sequence();
+  std::vector<Tensor> tensors = take_sequence(context);
   const int64_t length = std::ssize(tensors);
   const int64_t position = context.has_input(2) ? context.input(2).to_int() : length;
   insert_checked(tensors, position_in(tensors, position, length), context.input(1));
@@ -78,7 +85,7 @@ void infer_erase(ShapeContext& context) {
 }
 
 void run_erase(KernelContext& context) {
-  std::vector<Tensor> tensors = context.datum(0).sequence();
+  std::vector<Tensor> tensors = take_sequence(context);
   const int64_t position = context.has_input(1) ? context.input(1).to_int() : -1;
   tensors.erase(tensors.begin() + position_in(tensors, position, std::ssize(tensors) - 1));
   context.set_output(0, Datum::of_sequence(std::move(tensors)));

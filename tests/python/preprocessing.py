@@ -1,13 +1,12 @@
 """What the tests of loading and preparing share."""
 
-import re
-import resource
+
 
 import numpy as np
 import onnx
 
 from harness import (
-    BINARY,
+    
     all_nodes,
     assert_same_outputs,
     onnxquant,
@@ -15,10 +14,6 @@ from harness import (
     run_ort,
     save_model,
 )
-
-# A sanitizer reserves terabytes, so no cap on memory can hold.
-IS_SANITIZED = BINARY.exists() and re.search(rb"__[at]san_init", BINARY.read_bytes()) is not None
-
 
 def noise(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
@@ -59,13 +54,3 @@ def op_types(model):
     return [node.op_type for node in all_nodes(model.graph)]
 
 
-def capped(file_bytes=resource.RLIM_INFINITY):
-    """Options for onnxquant() that end a run which grows or spins instead of refusing."""
-
-    def apply():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-        if not IS_SANITIZED:
-            resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-
-    return {"preexec_fn": apply, "timeout": 300}

@@ -1,11 +1,11 @@
 """Shows what the binary makes of sample files, by running a model that returns its inputs."""
 
-import resource
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from caps import capped
 from harness import make_model, onnxquant, save_model
 
 
@@ -32,13 +32,9 @@ def messages(data, inputs, *flags, status=1, **options):
         return done.stdout + done.stderr
 
 
-def _cap_cpu_time():
-    resource.setrlimit(resource.RLIMIT_CPU, (3, 3))
-
-
 def quick_refusal(data, inputs, *flags):
     """Too little CPU time to unpack or decode what the file claims."""
-    return messages(data, inputs, *flags, preexec_fn=_cap_cpu_time)
+    return messages(data, inputs, *flags, **capped(cpu_seconds=3))
 
 
 def assert_samples(actual, expected):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from caps import capped
 from harness import (
     assert_same_outputs,
     make_model,
@@ -125,7 +126,7 @@ def test_matches_onnx_runtime(name, flags):
 def failure(text, feeds, folder):
     model = save_model(make_model(text), folder)
     data = save_samples([feeds], folder)
-    return onnxquant("run", "--data", data, model, folder / "out", status=1, timeout=120).stderr
+    return onnxquant("run", "--data", data, model, folder / "out", status=1, **capped()).stderr
 
 
 @pytest.mark.parametrize("name", ["loop with a stack", "while loop"])
@@ -133,6 +134,20 @@ def test_an_endless_loop_is_refused(name, tmp_path):
     message = failure(GRAPHS[name], sample(1, 2**62), tmp_path)
     assert "Loop" in message
     assert "limit of 1000000 trips" in message
+
+
+def test_a_list_grows_in_linear_time_up_to_its_limit(tmp_path):
+    """Copying the list on each trip would take hours."""
+    graph = """g (float[N, 3] x, int64 n) => (int64 y) {
+        one = SequenceConstruct(x)
+        list = Loop(n, , one) <body = b (int64 i, bool c, seq(float[?, 3]) s)
+                => (bool c, seq(float[?, 3]) s3) {
+            s2 = SequenceInsert(s, x)
+            s3 = SequenceInsert(s2, x)
+        }>
+        y = SequenceLength(list)
+    }"""
+    assert "over the limit of 1000000" in failure(graph, sample(1, 600_000), tmp_path)
 
 
 def test_a_position_outside_a_sequence_is_an_error(tmp_path):

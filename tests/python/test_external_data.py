@@ -12,7 +12,8 @@ import pytest
 from onnx import numpy_helper
 
 from harness import BINARY, ROOT, make_model, onnxquant, save_model
-from preprocessing import IS_SANITIZED, capped, noise
+from caps import IS_SANITIZED, capped
+from preprocessing import noise
 
 
 def chain(size=64, layers=3, seed=0):

@@ -6,7 +6,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from harness import make_model, onnxquant, ort_session, save_model
-from preprocessing import capped, ints, noise, op_types, preprocess, preprocess_alike
+from caps import capped
+from preprocessing import ints, noise, op_types, preprocess, preprocess_alike
 
 HEAD = "g (float[2] x) => (float[2] y)"
 

@@ -15,7 +15,8 @@ from harness import (
     run_ort,
     save_model,
 )
-from preprocessing import capped, ints, noise, op_types, preprocess, preprocess_alike
+from caps import capped
+from preprocessing import ints, noise, op_types, preprocess, preprocess_alike
 
 WEIGHTS = {
     "w": noise(6, 4, 3, 3),

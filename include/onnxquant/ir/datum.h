@@ -26,10 +26,12 @@ class Datum {
   const Tensor& tensor() const;
   Tensor& tensor();
   const std::vector<Tensor>& sequence() const;
+  /// Leaves the datum empty. It copies only if another datum shares the sequence.
+  std::vector<Tensor> take_sequence();
 
  private:
   Tensor tensor_;
-  std::shared_ptr<const std::vector<Tensor>> sequence_;
+  std::shared_ptr<std::vector<Tensor>> sequence_;
 };
 
 /// One sample: the model's inputs by name, and any other tensor that the user supplies.
