@@ -25,10 +25,7 @@ class PendingFiles {
   explicit PendingFiles(const Model& model) : model_(model) {}
 
   uint64_t add(const std::string& path, const Message& contents) {
-    for (const std::string& source : model_.source_files) {
-      require(!is_source(path, source), "the output ", quote(path),
-              " is the same file as the input ", quote(source), "; choose another name");
-    }
+    for (const std::string& source : model_.source_files) check_not_input(path, source);
     AtomicFile& file = files_.emplace_back(path);
     contents.write([&](std::string_view bytes) { file.write(bytes); });
     return file.size();
@@ -48,19 +45,14 @@ class PendingFiles {
   }
 
   void remove_unless_source(const std::string& path) const {
-    for (const std::string& source : model_.source_files) {
-      if (is_source(path, source)) return;
-    }
     std::error_code ignored;
+    for (const std::string& source : model_.source_files) {
+      if (fs::equivalent(path, source, ignored)) return;
+    }
     fs::remove(path, ignored);
   }
 
  private:
-  static bool is_source(const std::string& path, const std::string& source) {
-    std::error_code missing;
-    return fs::equivalent(path, source, missing);
-  }
-
   const Model& model_;
   std::list<AtomicFile> files_;
 };

@@ -52,8 +52,7 @@ std::string calibrate_command(const CalibrateRequest& request) {
   require<UsageError>(request.shard >= 1 && request.shard <= request.shard_count,
                       "there is no shard ", request.shard, " of ", request.shard_count);
   const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
-  check_output_path(request.output, request.samples.path);
-  for (const std::string& source : model->source_files) check_output_path(request.output, source);
+  check_output(request.output, *model, {request.samples.path});
   const OpenedSamples opened = open_samples(request.samples, *model);
   if (const std::string unknown = describe_unsupported_operators(*model); !unknown.empty()) {
     log_warning(cat("cannot run ", unknown,

@@ -13,6 +13,7 @@ namespace onnxquant {
 Report dynamic_command(const QuantizeRequest& request) {
   const Target& target = target_for(request.quant);
   const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
+  check_output(request.output, *model);
   Report report = start_report("dynamic", request, *model);
   const Plan plan = plan_dynamic(*model, target, request.quant);
   describe_plan(report, *model, plan);

@@ -4,6 +4,7 @@
 
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/io/model_file.h"
+#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/log.h"
 #include "onnxquant/support/text.h"
 
@@ -46,6 +47,12 @@ PreparedModel load_prepared_model(const std::string& path, const PrepareOptions&
   warn_of_hardware_nodes(*model, path);
   const PrepareSummary summary = prepare(*model, options);
   return {std::move(model), summary};
+}
+
+void check_output(const std::string& output, const Model& model,
+                  const std::vector<std::string>& others) {
+  for (const std::string& source : model.source_files) check_output_path(output, source);
+  for (const std::string& other : others) check_not_input(output, other);
 }
 
 std::string describe_unsupported_operators(const Model& model) {

@@ -4,6 +4,7 @@
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/pipeline/commands.h"
 #include "onnxquant/samples/npz.h"
+#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/progress.h"
 #include "prepared_model.h"
@@ -81,7 +82,9 @@ std::string run_command(const RunRequest& request) {
       fail(quote(request.input), " fails on the sample ", samples->label(index), ": ",
            error.what());
     }
-    write_npz(cat(request.output_folder, '/', file_name(index, samples->size())), outputs);
+    const std::string path = cat(request.output_folder, '/', file_name(index, samples->size()));
+    check_not_input(path, request.samples.path);
+    write_npz(path, outputs);
     progress.advance();
   });
   return cat("Wrote the outputs of ", counted(std::ssize(*samples), "sample"), " to ",

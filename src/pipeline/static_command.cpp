@@ -73,6 +73,7 @@ void append(std::vector<std::string>& lines, const std::vector<std::string>& mor
 Report static_command(const QuantizeRequest& request) {
   check_request(request);
   const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
+  check_output(request.output, *model, {request.samples.path, request.statistics});
   Report report = start_report("static", request, *model);
   report.method = method_name(request.quant.ranges.method);
   report.effort = effort_name(request.quant.effort);

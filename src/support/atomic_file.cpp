@@ -84,10 +84,14 @@ void write_file(const std::string& path, std::string_view bytes) {
   file.commit();
 }
 
-void check_output_path(const std::string& output, const std::string& input) {
+void check_not_input(const std::string& output, const std::string& input) {
   std::error_code missing;
   require(!std::filesystem::equivalent(output, input, missing), "the output ", quote(output),
           " is the same file as the input ", quote(input), "; choose another name");
+}
+
+void check_output_path(const std::string& output, const std::string& input) {
+  check_not_input(output, input);
   const AtomicFile trial(output);
 }
 

@@ -32,6 +32,8 @@ def project(tmp_path, monkeypatch):
     stacked = random.normal(size=(6, 4, 16)).astype(np.float32)
     save_samples([{"x": x} for x in stacked], tmp_path)
     np.save(tmp_path / "stacked.npy", stacked.reshape(24, 16))
+    np.savez(tmp_path / "000000.npz", x=stacked[0])
+    (tmp_path / "empty.json").write_text("{}")
     monkeypatch.chdir(tmp_path)
 
 
@@ -83,6 +85,12 @@ def test_bad_usage_exits_2(arguments, words, tmp_path):
         (["static", "--calib", "nowhere", "model.onnx", "out.onnx"], "nowhere"),
         (["static", "--calib", "calib", "model.onnx", "./model.onnx"], "same file"),
         (["dynamic", "model.onnx", "model.onnx"], "same file"),
+        (["static", "--calib", "stacked.npy", "model.onnx", "stacked.npy"], "same file"),
+        (["static", "--stats", "stacked.npy", "model.onnx", "stacked.npy"], "same file"),
+        (["dynamic", "--config", "empty.json", "model.onnx", "empty.json"], "same file"),
+        (["run", "--data", "000000.npz", "model.onnx", "."], "same file"),
+        # OUT is tried before any sample is opened.
+        (["static", "--calib", "nowhere", "model.onnx", "missing/out.onnx"], "missing/out.onnx"),
         ([*STATIC, "--report", "missing/r.json"], "folder does not exist"),
         ([*STATIC, "--exclude", "encodr"], "encodr"),
         ([*STATIC, "--config", "none.json"], "none.json"),

@@ -7,6 +7,7 @@
 #include "onnxquant/compute/isa.h"
 #include "onnxquant/pipeline/config.h"
 #include "onnxquant/pipeline/setting_values.h"
+#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/log.h"
 #include "onnxquant/support/mapped_file.h"
@@ -57,6 +58,11 @@ void Command::add_arguments(std::string_view name, std::string_view help,
 void Command::require_argument(std::string_view name, const std::string& value) const {
   require<UsageError>(!value.empty(), name, " is required; see `onnxquant ", app_->get_name(),
                       " --help`");
+}
+
+void Command::require_output(std::string_view name, const std::string& path) const {
+  require_argument(name, path);
+  check_not_input(path, config_);
 }
 
 void Command::add_option(std::string_view flags, Arity arity, std::string_view value_name,

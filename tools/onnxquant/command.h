@@ -32,6 +32,8 @@ class Command {
   void add_arguments(std::string_view name, std::string_view help,
                      std::vector<std::string>& values);
   void require_argument(std::string_view name, const std::string& value) const;
+  /// The same for a file to be written, which must not be the config file.
+  void require_output(std::string_view name, const std::string& path) const;
 
   /// With no help, the option is hidden. Handlers run after the config file is applied.
   void add_option(std::string_view flags, Arity arity, std::string_view value_name,

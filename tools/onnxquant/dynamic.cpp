@@ -14,7 +14,7 @@ CommandPointer make_dynamic_command(CLI::App& program) {
   command->add_config_option();
   command->set_action([&request](Command& self) {
     self.require_argument("IN", request.input);
-    self.require_argument("OUT", request.output);
+    self.require_output("OUT", request.output);
     require<UsageError>(!request.min_sqnr_db && !request.quant.keep_sqnr_db,
                         "the config file sets an SQNR, which `dynamic` has no samples to measure; ",
                         "use `onnxquant compare --min-sqnr` on the result");

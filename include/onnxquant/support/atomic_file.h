@@ -33,6 +33,9 @@ class AtomicFile {
 
 void write_file(const std::string& path, std::string_view bytes);
 
+/// Throws if they are one file, under whatever names.
+void check_not_input(const std::string& output, const std::string& input);
+
 /// Fails now, before long work, if `output` cannot be written or is the same file as `input`.
 void check_output_path(const std::string& output, const std::string& input);
 
