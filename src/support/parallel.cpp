@@ -2,7 +2,7 @@
 // ThreadSanitizer, and because kernels' thread-local scratch must not meet work stealing.
 #include "onnxquant/support/parallel.h"
 
-#include <sched.h>
+#include "onnxquant/support/cores.h"
 
 #include <algorithm>
 #include <atomic>
@@ -123,12 +123,6 @@ class Pool {
   std::atomic<int> working_ = 0;
   std::atomic<uint64_t> generation_ = 0;
 };
-
-int usable_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
 
 }  // namespace
 

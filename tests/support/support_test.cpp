@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "onnxquant/support/atomic_file.h"
+#include "onnxquant/support/cores.h"
 #include "onnxquant/support/mapped_file.h"
 #include "onnxquant/support/parallel.h"
 #include "testing/expectations.h"
@@ -33,6 +34,27 @@ TEST(Parallel, RethrowsTheEarliestError) {
   EXPECT_TRUE(fails_with("piece 3;", [] {
     parallel_for_each(100, [](int64_t index) { require(index < 3, "piece ", index, ';'); });
   }));
+}
+
+TEST(Cores, TheTightestQuotaOfAnyControlGroupCounts) {
+  const ScratchFolder root;
+  const auto put = [&](const std::string& name, std::string_view text) {
+    std::filesystem::create_directories(std::filesystem::path(root / name).parent_path());
+    write_file(root / name, text);
+  };
+  put("sys/fs/cgroup/cpu.max", "max 100000\n");
+  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), std::nullopt);
+  put("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 8);
+  put("proc/self/cgroup", "1:cpu:/other\n0::/jobs/one\n");
+  put("sys/fs/cgroup/jobs/one/cpu.max", "400000 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 4);
+  put("sys/fs/cgroup/jobs/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 3);
+  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(cpu_quota(root.path()), 1);
 }
 
 TEST(AtomicFile, KeepsTheOldFileUntilCommit) {
