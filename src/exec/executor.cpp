@@ -52,17 +52,17 @@ std::vector<std::optional<Datum>> Executor::run(const Feeds& feeds, Observer* ob
 }
 
 void Executor::for_each_sample(size_t count, FunctionRef<void(size_t)> body) const {
-  if (count == 0) return;
-  body(0);
+  size_t first = 0;
+  if (count > 0 && implementation_->latest_peak_bytes == 0) body(first++);
   const size_t threads = available_threads();
-  const size_t last_round = (count - 1) % threads;
+  const size_t last_round = (count - first) % threads;
   // A last round that would leave half the threads idle is better spent within layers.
-  size_t concurrent = count - 1 - (2 * last_round > threads ? 0 : last_round);
+  size_t concurrent = count - first - (2 * last_round > threads ? 0 : last_round);
   if (implementation_->latest_peak_bytes * std::min(threads, concurrent) > kConcurrentBytes) {
     concurrent = 0;
   }
-  parallel_for_each(concurrent, [&](int64_t index) { body(1 + index); });
-  for (size_t index = 1 + concurrent; index < count; ++index) body(index);
+  parallel_for_each(concurrent, [&](int64_t index) { body(first + index); });
+  for (size_t index = first + concurrent; index < count; ++index) body(index);
 }
 
 std::vector<Datum> run_node(const Node& node, std::vector<Datum> inputs) {

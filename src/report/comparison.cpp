@@ -4,14 +4,13 @@
 
 #include "layer_meter.h"
 #include "onnxquant/support/error.h"
-#include "onnxquant/support/parallel.h"
 #include "onnxquant/support/progress.h"
 
 namespace onnxquant {
 namespace {
 
-/// Each sample in flight holds its activations, so a large machine must not start one a core.
-constexpr size_t kSamplesInFlight = 4;
+/// Measurements are added up in the samples' order, so those of a batch wait for each other.
+constexpr size_t kBatchSamples = 128;
 constexpr size_t kHistogramValues = 1 << 16;
 
 struct Measurements {
@@ -42,9 +41,9 @@ class PairedRun {
     Measurements total{std::vector<ErrorEnergy>(probe_count_), std::vector<bool>(probe_count_),
                        std::vector<LayerMeasurement>(segments_.size())};
     Progress progress("Comparing", static_cast<int64_t>(samples.size()));
-    for (size_t first = 0; first < samples.size(); first += kSamplesInFlight) {
-      std::vector<Measurements> batch(std::min(kSamplesInFlight, samples.size() - first));
-      parallel_for_each(std::ssize(batch), [&](int64_t offset) {
+    for (size_t first = 0; first < samples.size(); first += kBatchSamples) {
+      std::vector<Measurements> batch(std::min(kBatchSamples, samples.size() - first));
+      reference_.executor().for_each_sample(batch.size(), [&](size_t offset) {
         batch[offset] = measure_sample(samples, first + offset);
         progress.advance();
       });

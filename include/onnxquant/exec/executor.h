@@ -52,7 +52,8 @@ class Executor {
   std::vector<std::optional<Datum>> run(const Feeds& feeds, Observer* observer = nullptr) const;
 
   /// Calls body(index), which is to run one sample, for each index. Samples go one to a thread if
-  /// the first shows that memory allows it, and otherwise one by one, with threads within layers.
+  /// an earlier run shows that memory allows it, and otherwise one by one, with threads within
+  /// layers.
   void for_each_sample(size_t count, FunctionRef<void(size_t)> body) const;
 
  private:

@@ -28,6 +28,8 @@ class Tracer {
   /// change it. Safe from several threads at once.
   Trace run(const Feeds& feeds, const Trace* reference = nullptr, Observer* also = nullptr) const;
 
+  const Executor& executor() const { return executor_; }
+
  private:
   class Recorder;
   struct Places {

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "onnxquant/quant/emit.h"
-#include "onnxquant/support/parallel.h"
 
 namespace onnxquant {
 
@@ -16,8 +15,8 @@ Trial::Trial(const Model& model, const SampleSource& samples, size_t most_sample
     samples_.push_back(samples.load(index));
   }
   references_.resize(size());
-  parallel_for_each(std::ssize(samples_),
-                    [&](int64_t index) { references_[index] = tracer_.run(samples_[index]); });
+  tracer_.executor().for_each_sample(
+      size(), [&](size_t index) { references_[index] = tracer_.run(samples_[index]); });
 }
 
 Noise Trial::noise_of(const Plan& plan) const {
@@ -28,7 +27,7 @@ Noise Trial::noise_of(const Plan& plan) const {
 
 Noise Trial::run(const Tracer& tracer, Observer* observer) const {
   std::vector<std::vector<ErrorEnergy>> errors(size());
-  parallel_for_each(std::ssize(samples_), [&](int64_t index) {
+  tracer_.executor().for_each_sample(size(), [&](size_t index) {
     const Trace& reference = references_[index];
     errors[index] = trace_errors(reference, tracer.run(samples_[index], &reference, observer));
   });
