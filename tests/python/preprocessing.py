@@ -1,12 +1,9 @@
 """What the tests of loading and preparing share."""
 
-
-
 import numpy as np
 import onnx
 
 from harness import (
-    
     all_nodes,
     assert_same_outputs,
     onnxquant,
@@ -14,6 +11,7 @@ from harness import (
     run_ort,
     save_model,
 )
+
 
 def noise(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
@@ -52,5 +50,3 @@ def preprocess_alike(model, folder, samples=None, tolerance=1e-5):
 
 def op_types(model):
     return [node.op_type for node in all_nodes(model.graph)]
-
-

@@ -11,8 +11,8 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from harness import BINARY, ROOT, make_model, onnxquant, save_model
 from caps import IS_SANITIZED, capped
+from harness import BINARY, ROOT, make_model, onnxquant, save_model
 from preprocessing import noise
 
 

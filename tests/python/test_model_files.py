@@ -5,8 +5,8 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from harness import make_model, onnxquant, ort_session, save_model
 from caps import capped
+from harness import make_model, onnxquant, ort_session, save_model
 from preprocessing import ints, noise, op_types, preprocess, preprocess_alike
 
 HEAD = "g (float[2] x) => (float[2] y)"

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import helper
 
+from caps import capped
 from harness import (
     SHARED,
     assert_same_outputs,
@@ -15,7 +16,6 @@ from harness import (
     run_ort,
     save_model,
 )
-from caps import capped
 from preprocessing import ints, noise, op_types, preprocess, preprocess_alike
 
 WEIGHTS = {
