@@ -42,20 +42,42 @@ std::unique_ptr<MappedFile> unpack_to_disk(const ZipEntry& entry) {
   return std::make_unique<MappedFile>(cat("/dev/fd/", descriptor));
 }
 
+StoredArrays list_npz(const MappedFile& file) {
+  constexpr std::string_view kSuffix = ".npy";
+  StoredArrays arrays;
+  for (ZipEntry& entry : list_zip(file.bytes())) {
+    if (!entry.name.ends_with(kSuffix) || entry.name.starts_with("__MACOSX/")) continue;
+    entry.name.resize(entry.name.size() - kSuffix.size());
+    with_context(cat("array ", quote(entry.name)),
+                 [&] { arrays.push_back(std::make_unique<StoredArray>(entry, true, file)); });
+  }
+  return arrays;
+}
+
 }  // namespace
 
-StoredArray::StoredArray(ZipEntry entry, bool has_crc, const MappedFile* file)
-    : entry_(std::move(entry)), has_crc_(has_crc), file_(file) {
+StoredArray::StoredArray(ZipEntry entry, bool has_crc, const MappedFile& file)
+    : entry_(std::move(entry)), file_(file), awaits_crc_(has_crc) {
   std::string start;
   extract(entry_, kLongestNpyHeader, [&](std::string_view piece) { start += piece; });
   header_ = parse_npy_header(start);
+}
+
+void StoredArray::check_crc_once() const {
+  const std::lock_guard lock(mutex_);
+  if (!awaits_crc_) return;
+  check_crc(entry_, [&](std::string_view piece) {
+    // A large stack must not come into memory whole.
+    if (piece.size() < entry_.size) file_.evict(piece);
+  });
+  awaits_crc_ = false;
 }
 
 Tensor StoredArray::read() const {
   header_.check_file_size(entry_.size);
   check_unpacked_size(entry_.size);
   if (!entry_.is_deflated) {
-    if (has_crc_) check_crc(entry_);
+    check_crc_once();
     return parse_npy(entry_.stored);
   }
   std::string bytes;
@@ -66,40 +88,30 @@ Tensor StoredArray::read() const {
 
 Tensor StoredArray::read_rows(int64_t first, int64_t count) const {
   header_.check_file_size(entry_.size);
-  const MappedFile* file = file_;
+  const MappedFile* file = &file_;
   std::string_view bytes = entry_.stored;
   if (entry_.is_deflated) {
     const std::lock_guard lock(mutex_);
     if (!unpacked_) unpacked_ = unpack_to_disk(entry_);
     file = unpacked_.get();
     bytes = file->bytes();
+  } else {
+    check_crc_once();
   }
   Tensor rows = read_npy_rows(header_, bytes, first, count);
   // Memory must not grow with the number of samples read.
-  if (file) file->evict(bytes);
+  file->evict(bytes);
   return rows;
-}
-
-StoredArrays list_npz(std::string_view bytes, const MappedFile* file) {
-  constexpr std::string_view kSuffix = ".npy";
-  StoredArrays arrays;
-  for (ZipEntry& entry : list_zip(bytes)) {
-    if (!entry.name.ends_with(kSuffix) || entry.name.starts_with("__MACOSX/")) continue;
-    entry.name.resize(entry.name.size() - kSuffix.size());
-    with_context(cat("array ", quote(entry.name)),
-                 [&] { arrays.push_back(std::make_unique<StoredArray>(entry, true, file)); });
-  }
-  return arrays;
 }
 
 ArrayFile::ArrayFile(const std::string& path) : file_(path) {
   const std::string_view bytes = file_.bytes();
   require(!bytes.empty(), "the file is empty");
   if (bytes.starts_with("PK")) {
-    arrays_ = list_npz(bytes, &file_);
+    arrays_ = list_npz(file_);
   } else {
     const ZipEntry whole{.stored = bytes, .size = bytes.size()};
-    arrays_.push_back(std::make_unique<StoredArray>(whole, false, &file_));
+    arrays_.push_back(std::make_unique<StoredArray>(whole, false, file_));
   }
 }
 

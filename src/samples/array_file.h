@@ -15,8 +15,8 @@ namespace onnxquant {
 /// An npy file, on its own or in an npz. Only its header is read until elements are asked for.
 class StoredArray {
  public:
-  /// `file` holds the entry's bytes, or is null if they are not a file's.
-  StoredArray(ZipEntry entry, bool has_crc, const MappedFile* file);
+  /// `file` holds the entry's bytes.
+  StoredArray(ZipEntry entry, bool has_crc, const MappedFile& file);
 
   /// Empty for an npy file.
   const std::string& name() const { return entry_.name; }
@@ -28,17 +28,18 @@ class StoredArray {
   Tensor read_rows(int64_t first, int64_t count) const;
 
  private:
+  /// Of an uncompressed array, the first time that it is called.
+  void check_crc_once() const;
+
   ZipEntry entry_;
-  bool has_crc_;
-  const MappedFile* file_;
+  const MappedFile& file_;
   NpyHeader header_;
   mutable std::mutex mutex_;
+  mutable bool awaits_crc_;
   mutable std::unique_ptr<MappedFile> unpacked_;
 };
 
 using StoredArrays = std::vector<std::unique_ptr<StoredArray>>;
-
-StoredArrays list_npz(std::string_view bytes, const MappedFile* file);
 
 /// An npy or npz file, told apart by content.
 class ArrayFile {

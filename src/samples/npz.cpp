@@ -1,18 +1,10 @@
 #include "onnxquant/samples/npz.h"
 
-#include "array_file.h"
 #include "context.h"
+#include "onnxquant/samples/npy.h"
+#include "zip.h"
 
 namespace onnxquant {
-
-NamedTensors parse_npz(std::string_view bytes) {
-  NamedTensors tensors;
-  for (const auto& array : list_npz(bytes, nullptr)) {
-    with_context(cat("array ", quote(array->name())),
-                 [&] { tensors.emplace_back(array->name(), array->read()); });
-  }
-  return tensors;
-}
 
 void write_npz(const std::string& path, const NamedTensors& tensors) {
   ZipWriter archive(path);

@@ -120,9 +120,15 @@ std::vector<ZipEntry> list_zip(std::string_view archive) {
   return entries;
 }
 
-void check_crc(const ZipEntry& stored_entry) {
-  require(update_crc(0, stored_entry.stored) == stored_entry.crc,
-          "it is damaged: its checksum is wrong");
+void check_crc(const ZipEntry& entry, FunctionRef<void(std::string_view)> done) {
+  constexpr size_t kCheckedAtOnce = size_t{16} << 20;
+  uint32_t crc = 0;
+  for (size_t at = 0; at < entry.stored.size(); at += kCheckedAtOnce) {
+    const std::string_view piece = entry.stored.substr(at, kCheckedAtOnce);
+    crc = update_crc(crc, piece);
+    done(piece);
+  }
+  require(crc == entry.crc, "it is damaged: its checksum is wrong");
 }
 
 void extract(const ZipEntry& entry, uint64_t most, FunctionRef<void(std::string_view)> consume) {

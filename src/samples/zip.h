@@ -24,7 +24,8 @@ std::vector<ZipEntry> list_zip(std::string_view archive);
 
 /// Hands over the first `most` bytes in pieces. Checks the CRC if that is all of them.
 void extract(const ZipEntry& entry, uint64_t most, FunctionRef<void(std::string_view)> consume);
-void check_crc(const ZipEntry& stored_entry);
+/// Of an uncompressed member. `done` gets each piece once it is read.
+void check_crc(const ZipEntry& entry, FunctionRef<void(std::string_view)> done);
 
 /// Writes zip64 without compression or time stamps.
 class ZipWriter {

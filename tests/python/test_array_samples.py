@@ -134,6 +134,13 @@ def test_a_truncated_file_is_named(tmp_path, how):
     assert f"{file.name}': " in messages(file, "float[1,3,4]")
 
 
+@pytest.mark.parametrize("declared", ["float[1,3,4]", "float[6,3,4]"])
+def test_a_changed_element_is_noticed_stacked_or_whole(tmp_path, declared):
+    file = save(tmp_path / "all", DATA, np.savez)
+    file.write_bytes(file.read_bytes().replace(DATA[5, 2].tobytes(), bytes(16)))
+    assert "checksum is wrong" in messages(file, declared, "--samples", 1)
+
+
 @pytest.mark.parametrize(
     ("stored", "words"), [(1 << 10, "it claims"), (1 << 25, "over the limit of 16 GiB")]
 )

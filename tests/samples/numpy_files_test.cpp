@@ -1,5 +1,7 @@
+#include <fstream>
 #include <random>
 
+#include "../../src/samples/array_file.h"
 #include "onnxquant/samples/npy.h"
 #include "onnxquant/samples/npz.h"
 #include "onnxquant/support/mapped_file.h"
@@ -20,6 +22,15 @@ std::string npz_bytes(const NamedTensors& tensors) {
   const ScratchFolder folder;
   write_npz(folder / "a.npz", tensors);
   return std::string(MappedFile(folder / "a.npz").bytes());
+}
+
+NamedTensors parse_npz(std::string_view bytes) {
+  const ScratchFolder folder;
+  std::ofstream(folder / "a.npz", std::ios::binary) << bytes;
+  const ArrayFile file(folder / "a.npz");
+  NamedTensors tensors;
+  for (const auto& array : file.arrays()) tensors.emplace_back(array->name(), array->read());
+  return tensors;
 }
 
 std::string npy_bytes(const std::string& descr, const std::string& shape, size_t data_size) {

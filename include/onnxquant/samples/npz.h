@@ -12,8 +12,6 @@ namespace onnxquant {
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
-NamedTensors parse_npz(std::string_view bytes);
-
 /// Atomic, and the same tensors always give the same bytes.
 void write_npz(const std::string& path, const NamedTensors& tensors);
 
