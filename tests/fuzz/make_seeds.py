@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,10 +11,13 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.parser
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from PIL import Image
 
 _STORED_STATISTICS = Path(__file__).resolve().parents[1] / "data" / "statistics" / "version-1.stats"
+_NETWORKS = Path(__file__).with_name("networks.txt")
 _LARGEST_MODEL = 4096
 
 
@@ -39,6 +43,26 @@ def _npz() -> Iterator[bytes]:
             file = io.BytesIO()
             save(file, x=array, mask=np.ones(2, np.int64))
             yield file.getvalue()
+
+
+def _pb() -> Iterator[bytes]:
+    for array in _arrays():
+        if array.dtype.isnative and array.dtype.kind != "S":
+            yield numpy_helper.from_array(array, "x").SerializeToString()
+    tensors = [np.ones(3, np.float32)] * 2
+    yield numpy_helper.from_list(tensors).SerializeToString()
+    yield numpy_helper.from_optional(tensors).SerializeToString()
+
+
+def _image() -> Iterator[bytes]:
+    picture = Image.fromarray(np.arange(6 * 9 * 3, dtype=np.uint8).reshape(6, 9, 3))
+    kinds = [("JPEG", mode) for mode in ("RGB", "L", "CMYK")]
+    kinds += [("PNG", mode) for mode in ("RGB", "RGBA", "P", "LA", "1")]
+    for index, (kind, mode) in enumerate(kinds):
+        exif, file = Image.Exif(), io.BytesIO()
+        exif[0x112] = 1 + index
+        picture.convert(mode).save(file, kind, exif=exif, progressive=index % 2)
+        yield file.getvalue()
 
 
 def _statistics() -> Iterator[bytes]:
@@ -76,12 +100,30 @@ def _model() -> Iterator[bytes]:
             yield model.SerializeToString()
 
 
+def _quantize() -> Iterator[bytes]:
+    """Small networks. A name such as w4x3 stands for weights of that shape."""
+    random = np.random.default_rng(0)
+    for text in _NETWORKS.read_text(encoding="utf-8").split("\n\n"):
+        model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}')
+        for name in sorted(set(re.findall(r"\b[uvw]\d[\dx]*\b", text))):
+            weights = random.normal(size=[int(size) for size in name[1:].split("x")])
+            element = np.float16 if "float16" in text else np.float32
+            model.graph.initializer.append(numpy_helper.from_array(weights.astype(element), name))
+        # The target takes its options from the size.
+        for padding in range(6):
+            model.doc_string = " " * padding
+            yield model.SerializeToString()
+
+
 _SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "npy": _npy,
     "npz": _npz,
+    "pb": _pb,
+    "image": _image,
     "statistics": _statistics,
     "config": _config,
     "model": _model,
+    "quantize": _quantize,
 }
 
 

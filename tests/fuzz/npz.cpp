@@ -1,8 +1,8 @@
-#include "onnxquant/samples/npz.h"
-
-#include "target.h"
+#include "read_samples.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  return onnxquant::try_bytes(data, size,
-                              [](std::string_view bytes) { onnxquant::parse_npz(bytes); });
+  using namespace onnxquant;
+  return try_bytes(data, size, [](std::string_view bytes) {
+    read_samples({file_of("a.npz", bytes)}, assorted_inputs(), true);
+  });
 }

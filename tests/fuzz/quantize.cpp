@@ -1,0 +1,63 @@
+// A model that the executor runs must also quantize, and the result must load and run.
+#include <cstdlib>
+
+#include "made_up_sample.h"
+#include "onnxquant/calib/calibrate.h"
+#include "onnxquant/exec/executor.h"
+#include "onnxquant/io/model_file.h"
+#include "onnxquant/passes/prepare.h"
+#include "onnxquant/quant/dynamic.h"
+#include "onnxquant/quant/emit.h"
+#include "onnxquant/quant/tuning.h"
+#include "onnxquant/report/comparison.h"
+#include "onnxquant/shape/inference.h"
+#include "target.h"
+
+namespace onnxquant {
+namespace {
+
+void check_result(const Model& model, Model& quantized, const Plan& plan,
+                  const SampleSource& samples) {
+  emit(quantized, plan);
+  const std::string path = file_of("out.onnx", "");
+  save_model(quantized, path);
+  const std::unique_ptr<Model> saved = load_model(path);
+  infer_shapes(*saved);
+  compare_models(model, *saved, samples, ComparisonDepth::kLayers);
+}
+
+/// The options vary with the file's size, so that mutations reach them all.
+void quantize(const Model& model, const Statistics& statistics, const SampleSource& samples,
+              size_t size) {
+  QuantOptions options{.target = std::string(all_targets()[size % all_targets().size()].name),
+                       .per_channel = size % 5 != 0};
+  if (size % 7 == 0) options.keep_sqnr_db = 60;
+  if (size % 2 == 0 && target_for(options).computes_in_half)
+    options.float_type = DataType::kFloat16;
+  const Tuned tuned = tune(model, statistics, &samples, options);
+  check_result(model, *tuned.model, tuned.plan, samples);
+  check_result(model, *model.clone(), plan_dynamic(model, target_for({}), {}), samples);
+}
+
+void use_model(std::string_view bytes) {
+  const std::unique_ptr<Model> model = load_model(file_of("model.onnx", bytes));
+  prepare(*model);
+  const auto samples = samples_of({made_up_sample(*model, 0), made_up_sample(*model, 1)});
+  for (size_t index = 0; index < samples->size(); ++index)
+    Executor(*model).run(samples->load(index));
+  const Statistics statistics = calibrate(*model, *samples);
+  try {
+    quantize(*model, statistics, *samples, bytes.size());
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("over the limit") != std::string_view::npos) return;
+    log_error(error.what());
+    std::abort();
+  }
+}
+
+}  // namespace
+}  // namespace onnxquant
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  return onnxquant::try_bytes(data, size, onnxquant::use_model);
+}
