@@ -176,6 +176,15 @@ def test_test_data_sets_go_by_name_and_then_by_number(tmp_path):
     assert "nothing is given for input 'y'" in messages(tmp_path, inputs)
 
 
+@pytest.mark.parametrize("parts", [ROWS, list(DATA), np.split(DATA, 2)])
+def test_test_data_sets_fill_a_fixed_batch(tmp_path, parts):
+    for index, part in enumerate(parts):
+        folder = tmp_path / f"test_data_set_{index}"
+        folder.mkdir()
+        onnx.save_tensor(numpy_helper.from_array(part), folder / "input_0.pb")
+    assert_samples(samples_read(tmp_path, "float[3,3,4]"), np.split(DATA, 2))
+
+
 def test_test_data_holds_sequences(tmp_path):
     graph = "g (seq(float[3,4]) x) => (float[6,4] y) { y = ConcatFromSequence<axis=0>(x) }"
     model = save_model(make_model(graph), tmp_path)
