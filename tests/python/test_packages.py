@@ -55,6 +55,7 @@ def test_the_tarball_runs_from_anywhere(bundle, tmp_path):
     licensed = {file.parent.name for file in home.glob("licenses/*/*") if file.stat().st_size}
     assert licensed >= {"onnxquant", "libonnx", "libprotobuf", "libabseil", "libstdcxx", "eigen"}
     assert licensed >= {"libpng", "libjpeg-turbo", "cli11", "spdlog", "fmt", "xxhash"}
+    assert "Version 3, 29 June 2007" in (home / "licenses" / "GPL-3.0.txt").read_text()
 
 
 def test_the_wheel_gives_the_command_and_the_package(bundle, tmp_path):

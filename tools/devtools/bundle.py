@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .environment import PREFIX, ROOT, binutil, variables
+from .environment import LICENCES, PREFIX, ROOT, binutil, variables
 
 # These leave no shared library to be found by.
 _COMPILED_IN = ("cli11", "eigen", "indicators", "nlohmann_json", "xxhash")
@@ -23,8 +23,7 @@ packages below, as shared libraries or compiled in. Each one's licence is in the
 and https://conda-forge.org/packages/ leads to its source.
 
 This software is based in part on the work of the Independent JPEG Group.
-GCC's runtime libraries are under the GNU GPL, version 3 (https://www.gnu.org/licenses/gpl-3.0.txt),
-with the exception in their folders.
+GCC's runtime libraries are under the GNU GPL in GPL-3.0.txt, with the exception in their folders.
 
 """
 
@@ -84,14 +83,14 @@ def _copy_licences(libraries: list[Path], folder: Path) -> None:
         (folder / record["name"]).mkdir()
         for text in _licence_files(record):
             shutil.copyfile(text, folder / record["name"] / text.name)
+    # GCC's own packages hold only their exception to it.
+    shutil.copyfile(LICENCES / "patchelf" / "COPYING", folder / "GPL-3.0.txt")
     (folder / "NOTICE").write_text(notice, encoding="utf-8")
 
 
 def _licence_files(record: dict[str, Any]) -> list[Path]:
-    """Most packages keep these only in the installer's cache."""
-    cached = Path(record["extracted_package_dir"], "info", "licenses")
-    files = [file for file in cached.rglob("*") if file.is_file()]
+    files = [file for file in (LICENCES / record["name"]).rglob("*") if file.is_file()]
     files += [PREFIX / file for file in record["files"] if file.startswith("share/licenses/")]
     if not files:
-        sys.exit(f"{cached} is gone, and with it a licence: remove {PREFIX} and try again")
+        sys.exit(f"cannot bundle {record['name']}: its package has no licence file")
     return files

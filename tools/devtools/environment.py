@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PREFIX = Path(os.environ.get("ONNXQUANT_ENV", ROOT / ".env")).absolute()
 PYTHON = PREFIX / "bin" / "python"
+LICENCES = PREFIX / "share" / "package-licences"
 
 _ENVIRONMENT_FILE = ROOT / "environment.yml"
 # The older release is the last for Python 3.9.
@@ -60,13 +62,14 @@ def clang_flags() -> list[str]:
 
 def install_toolchain() -> None:
     """Creates the environment, unless it already matches environment.yml."""
-    if _is_installed(_ENVIRONMENT_FILE):
+    if _is_installed(_ENVIRONMENT_FILE) and LICENCES.exists():
         return
     if PREFIX.exists() and any(PREFIX.iterdir()) and not (PREFIX / "conda-meta").exists():
         sys.exit(f"{PREFIX} is not a conda environment: remove it or change ONNXQUANT_ENV")
     print(f"Installing the toolchain into {PREFIX}", file=sys.stderr)
     shutil.rmtree(PREFIX, ignore_errors=True)
     create_environment(PREFIX, _conda_specs())
+    _keep_licences()
     _mark_installed(_ENVIRONMENT_FILE)
 
 
@@ -102,6 +105,16 @@ def create_environment(prefix: Path, specs: list[str]) -> None:
 def installer_requirements() -> list[str]:
     """What install_toolchain() would otherwise have to get with pip."""
     return [] if _is_installed(_ENVIRONMENT_FILE) or _find_installer() else [_RATTLER]
+
+
+def _keep_licences() -> None:
+    """Most packages have theirs only in the installer's cache, which may be cleaned at any time."""
+    LICENCES.mkdir()
+    for file in (PREFIX / "conda-meta").glob("*.json"):
+        record = json.loads(file.read_bytes())
+        cached = Path(record["extracted_package_dir"], "info", "licenses")
+        if cached.is_dir():
+            shutil.copytree(cached, LICENCES / record["name"])
 
 
 def _target_triple() -> str:
