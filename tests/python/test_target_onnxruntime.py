@@ -257,6 +257,27 @@ def test_layers_fuse_inside_branches(tmp_path):
     assert result.sqnr() > 30
 
 
+@pytest.mark.parametrize(
+    "between",
+    [
+        "b = Relu(r)",
+        "b = Clip(r, , large)",
+        "c = Transpose<perm = [0, 1, 3, 2]>(r)  b = Transpose<perm = [0, 1, 3, 2]>(c)",
+    ],
+)
+def test_a_branch_reads_integers_from_nodes_that_the_runtime_drops(tmp_path, between):
+    """Unguarded, ONNX Runtime aborts the process that loads this."""
+    body = f"""
+        a = Conv(x, w)  r = Relu(a)  {between}
+        mean = ReduceMean<keepdims = 0>(x)  p = Greater(mean, zero)
+        y = If(p) <then_branch = t () => (float[?,?,?,?] u) {{ u = Conv(b, w) }},
+                   else_branch = e () => (float[?,?,?,?] v) {{ v = Conv(b, w) }}>"""
+    source = network([1, 8, 4, 4], body, w=weights(8, 8, 1, 1), zero=0.0, large=100.0)
+    result = Quantized(tmp_path, source, "--method", "minmax")
+    assert result.kernels()["QLinearConv"] == 3
+    assert result.sqnr() > 30
+
+
 def test_a_branch_that_no_sample_takes_stays_float(tmp_path):
     result = Quantized(tmp_path, branching(-5.0))
     assert result.reasons()["low"] == "never_reached"

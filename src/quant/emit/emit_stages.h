@@ -14,7 +14,8 @@ bool widen_floats(Model& model);
 
 void emit_pairs(Model& model, const Plan& plan);
 
-/// Keeps a runtime from quantizing float nodes that stand between pairs.
+/// Keeps a runtime from quantizing float nodes that stand between pairs, and from the other
+/// rewrites that it gets wrong.
 void guard_float_nodes(Model& model, const Plan& plan);
 
 /// `layers` has the view of each of the plan's layers, from before the model changed.

@@ -65,9 +65,32 @@ bool is_unfused_by_clamp(const Node& node) {
   return !next || !next->is("QuantizeLinear");
 }
 
+/// The runtime drops a clamp that the next grid makes needless, and moves that undo each other. If
+/// that leaves two pairs back to back and a subgraph reads the second, loading the model crashes.
+/// A Concat of one input copies the integers, and so stands between.
+void guard_captures(const Node& quantize) {
+  Value& integers = *quantize.output();
+  const Value& source = *quantize.input(0);
+  const Role role = source.producer() ? role_of(*source.producer()) : Role::kFloatOnly;
+  if ((role != Role::kClamps && role != Role::kMovesValues) || source.type.shape == Dims{}) return;
+  Value* copy = nullptr;
+  for (const Use& use : std::vector(integers.uses())) {
+    if (&use.node->graph() == &integers.graph()) continue;
+    if (!copy) {
+      copy = &Writer::after(integers).add("Concat", {&integers}, cat(integers.name(), "_captured"),
+                                          integers.type.element, {{"axis", int64_t{0}}});
+    }
+    use.node->set_input(use.index, copy);
+  }
+}
+
 }  // namespace
 
 void guard_float_nodes(Model& model, const Plan& plan) {
+  for (NodeId id = 0; id < model.node_id_limit(); ++id) {
+    const Node& node = model.node(id);
+    if (node.is("QuantizeLinear") && node.input(0) && node.output()) guard_captures(node);
+  }
   for (const LayerPlan& layer : plan.layers) {
     const Node& node = model.node(layer.node);
     if (layer.mode == LayerMode::kStatic && is_unfused_by_clamp(node)) guard_output(*node.output());
