@@ -1,5 +1,6 @@
 // Loads a model, infers its shapes and runs it, as it is and then prepared.
 #include "made_up_sample.h"
+#include "mutate_model.h"
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/io/model_file.h"
 #include "onnxquant/passes/prepare.h"
@@ -24,4 +25,8 @@ void use_model(std::string_view bytes) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return onnxquant::try_bytes(data, size, onnxquant::use_model);
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  return onnxquant::mutate_model(data, size, most, seed);
 }

@@ -1,7 +1,9 @@
 // A model that the executor runs must also quantize, and the result must load and run.
 #include <cstdlib>
+#include <cstring>
 
 #include "made_up_sample.h"
+#include "mutate_model.h"
 #include "onnxquant/calib/calibrate.h"
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/io/model_file.h"
@@ -43,13 +45,17 @@ void use_model(std::string_view bytes) {
   const std::unique_ptr<Model> model = load_model(file_of("model.onnx", bytes));
   prepare(*model);
   const auto samples = samples_of({made_up_sample(*model, 0), made_up_sample(*model, 1)});
-  for (size_t index = 0; index < samples->size(); ++index)
-    Executor(*model).run(samples->load(index));
+  bool runs_whole = true;
+  for (size_t index = 0; index < samples->size(); ++index) {
+    for (const auto& result : Executor(*model).run(samples->load(index)))
+      runs_whole &= result.has_value();
+  }
   const Statistics statistics = calibrate(*model, *samples);
   try {
     quantize(*model, statistics, *samples, bytes.size());
   } catch (const Error& error) {
-    if (std::string_view(error.what()).find("over the limit") != std::string_view::npos) return;
+    // A node that never ran may be malformed.
+    if (!runs_whole || std::strstr(error.what(), "over the limit")) return;
     log_error(error.what());
     std::abort();
   }
@@ -60,4 +66,8 @@ void use_model(std::string_view bytes) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return onnxquant::try_bytes(data, size, onnxquant::use_model);
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  return onnxquant::mutate_model(data, size, most, seed);
 }

@@ -32,7 +32,13 @@ def fuzz(targets: Sequence[str], seconds: int) -> None:
             run(PYTHON, _SOURCES / "make_seeds.py", target, corpus)
         run(
             _FOLDER / "tests" / "fuzz" / f"fuzz_{target}",
-            *(f"-max_total_time={seconds}", "-timeout=30", "-verbosity=0", "-print_final_stats=1"),
+            *(
+                f"-max_total_time={seconds}",
+                "-timeout=30",
+                "-verbosity=0",
+                "-print_funcs=0",
+                "-print_final_stats=1",
+            ),
             f"-artifact_prefix={_FOLDER / target}-",
             corpus,
             extra=_SANITIZER_OPTIONS,
