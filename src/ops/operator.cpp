@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "onnxquant/io/opsets.h"
+#include "onnxquant/support/error.h"
 #include "onnxquant/support/text.h"
 
 namespace onnxquant {
@@ -43,6 +44,16 @@ bool is_known_version(const Node& node, const Operator& op) {
   if (op.run && node.opset() <= newest_known_opset()) return true;
   const bool is_ahead = std::ranges::count(kAheadOfLibonnx, op.op_type) > 0;
   return (is_ahead && node.opset() <= kReviewedOpset) || fits_known_schema(node);
+}
+
+/// Only output 0, or a subgraph's, can be an empty optional.
+void require_all_outputs(KernelContext& context) {
+  const Node& node = context.node();
+  for (size_t i = 1; i < node.outputs().size() && node.subgraphs().empty(); ++i) {
+    const bool is_read = node.output(i) && !node.output(i)->uses().empty();
+    require<UnsupportedError>(!is_read || !context.outputs()[i].is_none(), "cannot compute output ",
+                              i);
+  }
 }
 
 bool needs_conversion(DataType type, Precision precision) {
@@ -87,6 +98,7 @@ void run_operator(const Operator& op, KernelContext& context) {
     input = input.tensor().cast(DataType::kFloat);
   }
   op.run(context);
+  require_all_outputs(context);
   if (original == DataType::kUndefined) return;
   for (Datum& output : context.outputs()) {
     if (output.is_tensor() && output.tensor().type() == DataType::kFloat) {

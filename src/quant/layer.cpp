@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "onnxquant/ops/operator.h"
+
 namespace onnxquant {
 namespace {
 
@@ -16,6 +18,10 @@ bool is_row_bias(const Value* value, int64_t channels) {
   if (!is_float_constant(value)) return false;
   const Tensor& bias = *value->constant();
   return bias.size() == 1 || (bias.size() == channels && bias.dim(-1) == channels);
+}
+
+float gemm_factor(const Node& node, std::string_view attribute) {
+  return node.is("Gemm") ? node.attributes.get_float(attribute, 1) : 1;
 }
 
 Layer layer_of(Node& node, Layer::Kind kind) {
@@ -66,8 +72,10 @@ std::optional<Layer> as_matrix(Node& node) {
   Layer layer = layer_of(node, Layer::Kind::kMatrix);
   layer.weight_axis = weight.rank() - 1;
   layer.weight_input_axis = weight.rank() - 2;
-  if (node.attributes.get_int("transB", 0)) std::swap(layer.weight_axis, layer.weight_input_axis);
-  if (node.attributes.get_int("transA", 0)) layer.input_axis = 0;
+  if (is_gemm && node.attributes.get_int("transB", 0)) {
+    std::swap(layer.weight_axis, layer.weight_input_axis);
+  }
+  if (is_gemm && node.attributes.get_int("transA", 0)) layer.input_axis = 0;
   layer.input_channels = weight.dim(layer.weight_input_axis);
   layer.output_channels = weight.dim(layer.weight_axis);
   if (!is_gemm) {
@@ -98,7 +106,7 @@ bool Layer::is_depthwise() const {
 
 Tensor Layer::float_weights() const {
   Tensor weights = weight->constant()->cast(DataType::kFloat);
-  const float alpha = node->attributes.get_float("alpha", 1);
+  const float alpha = gemm_factor(*node, "alpha");
   if (alpha == 1) return weights;
   weights = weights.clone();
   for (float& value : weights.mutable_values<float>()) value *= alpha;
@@ -107,14 +115,14 @@ Tensor Layer::float_weights() const {
 
 std::vector<float> Layer::float_bias() const {
   std::vector<float> values = bias ? bias->constant()->to_floats() : std::vector<float>{0};
-  const float beta = node->attributes.get_float("beta", 1);
+  const float beta = gemm_factor(*node, "beta");
   for (float& value : values) value *= beta;
   values.resize(output_channels, float{values[0]});
   return values;
 }
 
 std::optional<Layer> as_layer(Node& node) {
-  if (!node.input(0) || !node.input(1) || !node.output()) return {};
+  if (!node.input(0) || !node.input(1) || !node.output() || !find_operator(node)) return {};
   if (node.is("Gather")) return as_table(node);
   if (!is_float_constant(node.input(1))) return {};
   if (node.is("Conv") || node.is("ConvTranspose")) return as_convolution(node);

@@ -1,6 +1,7 @@
 """`onnxquant dynamic`, judged by what ONNX Runtime makes of its models."""
 
 import numpy as np
+import onnx
 import pytest
 
 from harness import onnxquant, run_ort, save_model
@@ -77,3 +78,20 @@ def test_a_target_without_dynamic_kernels_is_a_usage_error(tmp_path):
     path = save_model(network([8, 64], "y = MatMul(x, w)", w=weights(64, 16))[0], tmp_path)
     done = onnxquant("dynamic", "--target", "tensorrt", path, tmp_path / "out.onnx", status=2)
     assert "onnxquant static" in done.stderr
+
+
+def test_a_layer_with_an_attribute_of_a_later_opset_stays_untouched(tmp_path):
+    future = onnx.defs.onnx_opset_version() + 5
+    model, _ = network([1, 8], "y = Gemm<novelty = 1>(x, w)", opset=future, w=weights(8, 8))
+    onnxquant("dynamic", save_model(model, tmp_path), tmp_path / "out.onnx")
+    (node,) = onnx.load(tmp_path / "out.onnx").graph.node
+    assert (node.op_type, node.input, node.attribute[0].name) == ("Gemm", ["x", "w"], "novelty")
+
+
+def test_only_a_gemm_has_factors_and_transposes(tmp_path):
+    results = []
+    for attributes in ("", "<transB = [1], alpha = 2.0>"):
+        model, _ = network([1, 8], f"y = MatMul{attributes}(x, w)", w=weights(8, 8))
+        onnxquant("dynamic", save_model(model, tmp_path), tmp_path / "out.onnx")
+        results.append((tmp_path / "out.onnx").read_bytes())
+    assert results[0] == results[1]

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import ROOT, onnxquant, save_model, save_samples
+from harness import ROOT, make_model, onnxquant, save_model, save_samples
 from single_node import Fed, Node, floats, ints, levels, normal
 
 F, U8, I8 = np.float32, np.uint8, np.int8
@@ -252,6 +252,13 @@ def test_a_later_opset_is_known_until_a_node_uses_what_is_new():
     assert Node("ReduceSum", floats(1, 2), opset=future, keepdims=0).run()[0]["y0"] == 3
     assert Node("ReduceSum", floats(1, 2), opset=future, novelty=1).run(status=1) == []
     assert Node("ReduceSum", floats(1, 2), ints(0), ints(0), opset=future).run(status=1) == []
+
+
+def test_an_output_that_the_operator_does_not_have_is_an_error(tmp_path):
+    model = make_model("g (float[2] x) => (float[2] y, float[2] z) { y, z = Relu(x) }")
+    data = save_samples([{"x": floats(1, 2)}], tmp_path)
+    done = onnxquant("run", "--data", data, save_model(model, tmp_path), tmp_path / "out", status=1)
+    assert "cannot compute output 1" in done.stderr
 
 
 def test_the_operators_page_is_current():
