@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import onnxquant, run_ort, save_model
+from harness import onnxquant, run_ort, save_model, save_samples
 from quantized import PADDED, Quantized, network, residual_network, weights
 
 FLOAT_LAYERS = ("Conv", "FusedConv", "Gemm", "FusedGemm", "MatMul", "FusedMatMul")
@@ -215,6 +215,13 @@ def test_a_transposed_convolution_computes_in_float_from_stored_weights(tmp_path
     assert (kernels["QLinearConv"], kernels["ConvTranspose"], kernels["Cast"]) == (2, 1, 0)
     assert result.constants["w_q"].dtype == np.int8
     assert result.sqnr() > 27
+
+
+def test_the_cost_model_reads_only_a_pools_window(tmp_path):
+    body = "a = Conv(x, w)  b = Tanh<kernel_shape = 1>(a)  y = Conv(b, w)"
+    model, samples = network([1, 8, 4, 4], body, w=weights(8, 8, 1, 1))
+    files = [save_samples(samples, tmp_path), save_model(model, tmp_path), tmp_path / "out.onnx"]
+    assert "2 of 2 layers" in onnxquant("static", "--calib", *files).stdout
 
 
 def test_inputs_of_a_concat_share_its_grid(tmp_path):

@@ -149,9 +149,11 @@ double CostModel::operator_time(const Unit& unit, bool integer) const {
   const auto run = [&](Kernel kernel, const Work& work) {
     return seen_.trips(output) * time(kernel, integer, work);
   };
-  const Work windows{.products = outputs * window_size(node)};
-  if (node.is("MaxPool")) return run(Kernel::kMaxPool, windows);
-  if (node.is("AveragePool")) return run(Kernel::kAveragePool, windows);
+  const auto pool = [&](Kernel kernel) {
+    return run(kernel, {.products = outputs * window_size(node)});
+  };
+  if (node.is("MaxPool")) return pool(Kernel::kMaxPool);
+  if (node.is("AveragePool")) return pool(Kernel::kAveragePool);
   if (node.is("GlobalAveragePool")) return run(Kernel::kGlobalPool, {.inputs = input_size(0)});
   if (node.is("Resize")) return pass(Kernel::kResize);
   if (node.is("Transpose")) return pass(Kernel::kReorder);
