@@ -160,7 +160,8 @@ def main() -> None:
             tables.append(table(runtime + cpu, rows + shared if runtime == "OpenVino" else rows))
     TABLES.write_text(
         "// Written by tools/bench/fit_costs.py. Each comment is that row's median error.\n"
-        '#pragma once\n\n#include "kernel_costs.h"\n\nnamespace onnxquant {\n\n// clang-format off\n'
+        '#pragma once\n\n#include "kernel_costs.h"\n\n'
+        "namespace onnxquant {\n\n// clang-format off\n"
         + "\n".join(tables)
         + "// clang-format on\n\n}  // namespace onnxquant\n"
     )
