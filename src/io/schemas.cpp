@@ -1,6 +1,12 @@
 // Everything that needs libonnx's operator schemas, whose headers are slow to compile.
 #include "schemas.h"
 
+// Under ThreadSanitizer, protobuf gives each message a member that a prebuilt libonnx lacks.
+#if defined(__SANITIZE_THREAD__) && __has_include(<absl/base/config.h>)
+#include <absl/base/config.h>
+#undef ABSL_HAVE_THREAD_SANITIZER
+#endif
+
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
