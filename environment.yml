@@ -4,6 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - gxx=15
+  - binutils
   - sysroot_linux-64=2.28
   - cmake=4.4
   - ninja=1.13

@@ -84,3 +84,12 @@ def test_cmake_installs_a_binary_that_runs(tmp_path):
     install = [PREFIX / "bin" / "cmake", "--install", BINARY.parent, "--prefix", tmp_path]
     subprocess.run(install, check=True)
     assert VERSION in run_bare(tmp_path / "bin" / "onnxquant", "--version", folder=tmp_path)
+
+
+def test_the_build_takes_no_tool_from_the_system(tmp_path):
+    configure = ["cmake", "-S", ROOT, "-B", ".", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={PREFIX}"]
+    run_bare(*configure, folder=tmp_path, PATH=f"{PREFIX / 'bin'}:/usr/bin:/bin")
+    cache = (tmp_path / "CMakeCache.txt").read_text()
+    tools = dict(re.findall(r"^CMAKE_(\w+):FILEPATH=(.*)", cache, re.MULTILINE))
+    for name in ["AR", "RANLIB", "LINKER", "OBJCOPY", "CXX_COMPILER", "MAKE_PROGRAM"]:
+        assert Path(tools[name]).is_relative_to(PREFIX), name
