@@ -51,7 +51,8 @@ PreparedModel load_prepared_model(const std::string& path, const PrepareOptions&
 
 void check_output(const std::string& output, const Model& model,
                   const std::vector<std::string>& others) {
-  for (const std::string& source : model.source_files) check_output_path(output, source);
+  for (const std::string& source : model.source_files) check_not_input(output, source);
+  const AtomicFile trial(output);
   for (const std::string& other : others) check_not_input(output, other);
 }
 
