@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .environment import LICENCES, PREFIX, ROOT, binutil, variables
+from .environment import LICENCES, PREFIX, ROOT, variables
 
 # These leave no shared library to be found by.
 _COMPILED_IN = ("cli11", "eigen", "indicators", "nlohmann_json", "xxhash")
@@ -40,7 +40,7 @@ def make_bundle(binary: Path, folder: Path) -> None:
 def oldest_glibc(folder: Path) -> int:
     """The minor version of the first glibc 2 that has every symbol that the bundle uses."""
     files = [*(folder / "bin").iterdir(), *(folder / "lib").iterdir()]
-    needs = _output(binutil("readelf"), "--version-info", "--wide", *files)
+    needs = _output("readelf", "--version-info", "--wide", *files)
     return max(_OLDEST_GLIBC, *map(int, re.findall(r"Name: GLIBC_2\.(\d+)", needs)))
 
 
@@ -64,7 +64,7 @@ def _needed_libraries(binary: Path) -> dict[str, Path]:
 
 def _copy_relocatable(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    _output(binutil("strip"), "--strip-unneeded", "-o", target, source)
+    _output("strip", "--strip-unneeded", "-o", target, source)
     target.chmod(0o755)
     # Unlike RUNPATH, RPATH goes before a user's LD_LIBRARY_PATH, which may hold another protobuf.
     _output("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", target)

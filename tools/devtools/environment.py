@@ -49,15 +49,11 @@ def run(*command: str | Path, extra: Mapping[str, str] | None = None) -> None:
     subprocess.run(command, cwd=ROOT, env={**variables(), **(extra or {})}, check=True)
 
 
-def binutil(name: str) -> Path:
-    """The toolchain's own ld, strip and so on."""
-    return PREFIX / "bin" / f"{_target_triple()}-{name}"
-
-
 def clang_flags() -> list[str]:
     """Clang has to be told where the toolchain's GCC keeps its headers and libraries."""
-    sysroot = PREFIX / _target_triple() / "sysroot"
-    return [f"--sysroot={sysroot}", f"--gcc-toolchain={PREFIX}", f"--target={_target_triple()}"]
+    triple = f"{os.uname().machine}-conda-linux-gnu"
+    sysroot = PREFIX / triple / "sysroot"
+    return [f"--sysroot={sysroot}", f"--gcc-toolchain={PREFIX}", f"--target={triple}"]
 
 
 def install_toolchain() -> None:
@@ -115,10 +111,6 @@ def _keep_licences() -> None:
         cached = Path(record["extracted_package_dir"], "info", "licenses")
         if cached.is_dir():
             shutil.copytree(cached, LICENCES / record["name"])
-
-
-def _target_triple() -> str:
-    return f"{os.uname().machine}-conda-linux-gnu"
 
 
 def _find_installer() -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .build import JOBS
-from .environment import PREFIX, PYTHON, ROOT, binutil, clang_flags, install_requirements, run
+from .environment import PREFIX, PYTHON, ROOT, clang_flags, install_requirements, run
 
 _SOURCES = ROOT / "tests" / "fuzz"
 _FOLDER = ROOT / "build-fuzz"
@@ -55,8 +55,8 @@ def _configure() -> None:
         f"-DCMAKE_PREFIX_PATH={PREFIX}",
         f"-DCMAKE_CXX_COMPILER={PREFIX / 'bin' / 'clang++-22'}",
         f"-DCMAKE_C_COMPILER={PREFIX / 'bin' / 'clang-22'}",
-        f"-DCMAKE_LINKER={binutil('ld')}",
-        f"-DCMAKE_OBJCOPY={binutil('objcopy')}",
+        f"-DCMAKE_LINKER={PREFIX / 'bin' / 'ld'}",
+        f"-DCMAKE_OBJCOPY={PREFIX / 'bin' / 'objcopy'}",
         f"-DCMAKE_CXX_FLAGS={flags} {instrument}",
         f"-DCMAKE_C_FLAGS={flags}",
         "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
