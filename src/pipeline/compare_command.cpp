@@ -1,11 +1,29 @@
+#include "onnxquant/measure/comparison.h"
+#include "onnxquant/measure/quantized_layers.h"
+#include "onnxquant/ops/operator.h"
 #include "onnxquant/pipeline/commands.h"
-#include "onnxquant/report/comparison.h"
-#include "onnxquant/report/quantized_layers.h"
 #include "onnxquant/report/summary.h"
 #include "onnxquant/shape/inference.h"
 #include "prepared_model.h"
 
 namespace onnxquant {
+namespace {
+
+/// Which layers of any tool's model are quantized. It cannot tell why the others are not.
+std::vector<NodeOutcome> read_outcomes(const Model& quantized) {
+  std::vector<NodeOutcome> outcomes;
+  quantized.graph().for_each_node([&](const Node& node) {
+    if (is_quantized_layer(node)) {
+      outcomes.push_back({node.label(), node.op_type, true, true});
+    } else if (role_of(node) == Role::kWeighted || role_of(node) == Role::kRecurrent) {
+      outcomes.push_back(
+          {node.label(), node.op_type, true, false, "as_found", "float in the file"});
+    }
+  });
+  return outcomes;
+}
+
+}  // namespace
 
 Report compare_command(const CompareRequest& request) {
   const auto reference = load_prepared_model(request.reference).model;

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "charts.h"
-#include "onnxquant/report/comparison.h"
+#include "onnxquant/measure/comparison.h"
 #include "onnxquant/report/report_file.h"
 #include "onnxquant/report/summary.h"
 #include "onnxquant/support/text.h"

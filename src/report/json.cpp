@@ -1,7 +1,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "onnxquant/report/comparison.h"
+#include "onnxquant/measure/comparison.h"
 #include "onnxquant/report/report_file.h"
 #include "onnxquant/report/summary.h"
 #include "onnxquant/support/version.h"

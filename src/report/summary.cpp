@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "onnxquant/report/comparison.h"
+#include "onnxquant/measure/comparison.h"
 #include "onnxquant/support/text.h"
 #include "tallies.h"
 

@@ -7,11 +7,11 @@
 #include "onnxquant/calib/calibrate.h"
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/io/model_file.h"
+#include "onnxquant/measure/comparison.h"
 #include "onnxquant/passes/prepare.h"
 #include "onnxquant/quant/dynamic.h"
 #include "onnxquant/quant/emit.h"
 #include "onnxquant/quant/tuning.h"
-#include "onnxquant/report/comparison.h"
 #include "onnxquant/shape/inference.h"
 #include "target.h"
 

@@ -146,6 +146,23 @@ def test_a_detector_is_judged_before_its_selection_and_on_the_same_rows_after(tm
     assert "second" in [layer["node"] for layer in report["verification"]["layers"]]
 
 
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "on = Greater(e, half) y = Cast <to = 1> (on)",
+        "on = Less(e, half) n = Cast <to = 7> (on) y = Gather(palette, n)",
+        "n = Cast <to = 7> (e) y = Cast <to = 1> (n)",
+    ],
+)
+def test_what_a_decision_reads_is_judged_though_floats_come_of_it(tail, tmp_path):
+    text = CHAIN.replace("y = Conv", "e = Conv").replace("w3)", f"w3) {tail}")
+    model = make_model(text, half=0.5, palette=[0.0, 9.0])
+    model.graph.initializer.extend(chain_model().graph.initializer)
+    paths = save_model(model, tmp_path), save_samples(random_samples(), tmp_path)
+    _, report, _ = static(*paths, "--min-sqnr", 90, status=3)
+    assert 20 < report["verification"]["worst_sqnr_db"] < 60
+
+
 class Reader(ort_quantization.CalibrationDataReader):
     def __init__(self):
         self.samples = iter(random_samples())

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "onnxquant/measure/trace.h"
 #include "onnxquant/quant/plan.h"
-#include "onnxquant/quant/trace.h"
 #include "onnxquant/samples/sample_source.h"
 
 namespace onnxquant {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "onnxquant/measure/quantized_layers.h"
+#include "onnxquant/measure/trace.h"
 #include "onnxquant/ops/operator.h"
-#include "onnxquant/report/quantized_layers.h"
 
 namespace onnxquant {
 namespace {
@@ -18,7 +19,8 @@ const Node* only_user_if(const Value& value, std::string_view op_type) {
 
 class SegmentFinder {
  public:
-  explicit SegmentFinder(const Model& reference) : reference_(reference) {}
+  explicit SegmentFinder(const Model& reference)
+      : reference_(reference), outputs_(output_positions(reference.graph())) {}
 
   std::optional<Segment> find(const Node& layer) const {
     Segment segment{&layer};
@@ -33,11 +35,9 @@ class SegmentFinder {
 
  private:
   const Value* twin_of(const Value& value) const {
-    const Graph& graph = reference_.graph();
-    const auto slot = std::ranges::find(graph.output_slots, value.name(), &OutputSlot::name);
-    const Value* twin = slot == graph.output_slots.end()
-                            ? reference_.find_value(value.name())
-                            : graph.outputs()[slot - graph.output_slots.begin()];
+    const auto slot = outputs_.find(value.name());
+    const Value* twin = slot == outputs_.end() ? reference_.find_value(value.name())
+                                               : reference_.graph().outputs()[slot->second];
     return twin && !twin->constant() ? twin : nullptr;
   }
 
@@ -103,6 +103,7 @@ class SegmentFinder {
   }
 
   const Model& reference_;
+  std::map<std::string_view, size_t> outputs_;
 };
 
 }  // namespace

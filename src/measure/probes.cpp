@@ -1,8 +1,7 @@
-#include "onnxquant/quant/probes.h"
+#include "onnxquant/measure/probes.h"
 
 #include <algorithm>
 
-#include "graph_queries.h"
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/ops/operator.h"
 
@@ -10,6 +9,10 @@ namespace onnxquant {
 namespace {
 
 using ValueSet = std::vector<bool>;
+
+bool may_be_float(const Value* value) {
+  return value && (value->type.element == DataType::kUndefined || is_floating(value->type.element));
+}
 
 /// Marks the outputs of the nodes that `starts` picks, and all that is computed from their values.
 ValueSet downstream_of(const Model& model, FunctionRef<bool(const Node&)> starts) {
@@ -84,10 +87,9 @@ class ProbeFinder {
     for (const Value* output : node.outputs()) {
       if (!output || may_be_float(output) || only_blends(*output)) continue;
       probes_.decisions.push_back(output->name());
-      if (role_of(node) == Role::kSelects || leads_to_selection(*output)) {
-        selecting_[node.id()] = true;
-        judge_inputs(node);
-      }
+      // A decision that is taken from the float model hides every error before it.
+      selecting_[node.id()] = true;
+      judge_inputs(node);
     }
   }
 
@@ -96,25 +98,6 @@ class ProbeFinder {
     return !value.uses().empty() && std::ranges::all_of(value.uses(), [](const Use& use) {
       return use.node->is("Where") && may_be_float(use.node->output());
     });
-  }
-
-  /// Whether a selection, a branch or an output is reached through integers and booleans alone.
-  static bool leads_to_selection(const Value& decision) {
-    constexpr size_t kMostValuesVisited = 256;
-    std::vector<const Value*> reached{&decision};
-    for (size_t next = 0; next < std::min(reached.size(), kMostValuesVisited); ++next) {
-      for (const Use& use : reached[next]->uses()) {
-        const Node& user = *use.node;
-        if (user.is_sink() || !user.subgraphs().empty() || role_of(user) == Role::kSelects) {
-          return true;
-        }
-        if (role_of(user) == Role::kReadsShape) continue;
-        for (const Value* output : user.outputs()) {
-          if (output && !may_be_float(output)) reached.push_back(output);
-        }
-      }
-    }
-    return false;
   }
 
   void judge_inputs(const Node& node) {

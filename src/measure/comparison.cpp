@@ -1,4 +1,4 @@
-#include "onnxquant/report/comparison.h"
+#include "onnxquant/measure/comparison.h"
 
 #include <algorithm>
 
@@ -93,9 +93,9 @@ OutputError judge_output(const Probe& probe, const ErrorEnergy& error, bool was_
 }
 
 void require_same_outputs(const Graph& reference, const Graph& quantized) {
+  const auto positions = output_positions(quantized);
   for (const OutputSlot& slot : reference.output_slots) {
-    require(std::ranges::count(quantized.output_slots, slot.name, &OutputSlot::name),
-            "the quantized model has no output ", quote(slot.name),
+    require(positions.contains(slot.name), "the quantized model has no output ", quote(slot.name),
             "; was it made from this float model?");
   }
 }

@@ -1,9 +1,17 @@
-#include "onnxquant/quant/trace.h"
+#include "onnxquant/measure/trace.h"
 
 #include <algorithm>
 #include <cmath>
 
 namespace onnxquant {
+
+std::map<std::string_view, size_t> output_positions(const Graph& graph) {
+  std::map<std::string_view, size_t> positions;
+  for (size_t i = 0; i < graph.output_slots.size(); ++i) {
+    positions.emplace(graph.output_slots[i].name, i);
+  }
+  return positions;
+}
 
 class Tracer::Recorder : public Observer {
  public:
@@ -49,8 +57,12 @@ class Tracer::Recorder : public Observer {
 };
 
 Tracer::Tracer(const Model& model, const Probes& probes)
-    : model_(model), probes_(probes), executor_(model), places_(model.value_id_limit()) {
+    : probes_(probes), executor_(model), places_(model.value_id_limit()) {
+  const auto slots = output_positions(model.graph());
   for (int i = 0; i < std::ssize(probes.judged); ++i) {
+    const auto slot = slots.find(probes.judged[i].name);
+    if (probes.judged[i].is_model_output && slot != slots.end())
+      results_.emplace_back(i, slot->second);
     const Value* value = model.find_value(probes.judged[i].name);
     if (value && !probes.judged[i].is_model_output) places_[value->id()].judged = i;
   }
@@ -68,11 +80,8 @@ Trace Tracer::run(const Feeds& feeds, const Trace* reference, Observer* also) co
   Recorder recorder(*this, trace, reference, also);
   const std::vector<std::optional<Datum>> results = executor_.run(feeds, &recorder);
 
-  const std::vector<OutputSlot>& slots = model_.graph().output_slots;
-  for (size_t i = 0; i < probes_.judged.size() && probes_.judged[i].is_model_output; ++i) {
-    const auto slot = std::ranges::find(slots, probes_.judged[i].name, &OutputSlot::name);
-    if (slot == slots.end()) continue;
-    const std::optional<Datum>& result = results[slot - slots.begin()];
+  for (const auto& [i, position] : results_) {
+    const std::optional<Datum>& result = results[position];
     if (result && result->is_tensor()) trace.judged[i] = {result->tensor()};
     if (result && result->is_sequence()) trace.judged[i] = result->sequence();
   }
@@ -110,7 +119,7 @@ ErrorEnergy& ErrorEnergy::operator+=(const ErrorEnergy& other) {
 
 std::optional<double> ErrorEnergy::sqnr_db() const {
   constexpr double kLimitDb = 200;
-  if (elements == 0) return std::nullopt;
+  if (elements == 0 || mismatches > 0) return std::nullopt;
   return noise == 0 ? kLimitDb : std::clamp(10 * std::log10(signal / noise), -kLimitDb, kLimitDb);
 }
 

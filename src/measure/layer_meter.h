@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "onnxquant/quant/trace.h"
-#include "onnxquant/report/report.h"
+#include "onnxquant/measure/comparison.h"
+#include "onnxquant/measure/trace.h"
 #include "segments.h"
 
 namespace onnxquant {

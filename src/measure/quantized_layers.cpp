@@ -1,4 +1,4 @@
-#include "onnxquant/report/quantized_layers.h"
+#include "onnxquant/measure/quantized_layers.h"
 
 #include <algorithm>
 
@@ -47,19 +47,6 @@ bool is_quantized_layer(const Node& node) {
   if (role_of(node) != Role::kWeighted) return false;
   return is_integer_weight(node.input(0)) || is_integer_weight(node.input(1)) ||
          (is_dequantized(node.input(0)) && is_dequantized(node.input(1)));
-}
-
-std::vector<NodeOutcome> read_outcomes(const Model& quantized) {
-  std::vector<NodeOutcome> outcomes;
-  quantized.graph().for_each_node([&](const Node& node) {
-    if (is_quantized_layer(node)) {
-      outcomes.push_back({node.label(), node.op_type, true, true});
-    } else if (role_of(node) == Role::kWeighted || role_of(node) == Role::kRecurrent) {
-      outcomes.push_back(
-          {node.label(), node.op_type, true, false, "as_found", "float in the file"});
-    }
-  });
-  return outcomes;
 }
 
 }  // namespace onnxquant

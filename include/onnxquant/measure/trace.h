@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "onnxquant/exec/executor.h"
-#include "onnxquant/quant/probes.h"
+#include "onnxquant/measure/probes.h"
 
 namespace onnxquant {
 
@@ -17,6 +19,9 @@ struct Trace {
   std::vector<std::vector<Tensor>> judged;
   std::vector<std::vector<Tensor>> decisions;
 };
+
+/// From the name of each output to its place.
+std::map<std::string_view, size_t> output_positions(const Graph& graph);
 
 /// Runs a model and keeps its probes, which it finds by name.
 class Tracer {
@@ -37,10 +42,11 @@ class Tracer {
     int decision = -1;
   };
 
-  const Model& model_;
   const Probes& probes_;
   Executor executor_;
   std::vector<Places> places_;
+  /// For each probe that the model returns: its index, and its place among the outputs.
+  std::vector<std::pair<size_t, size_t>> results_;
 };
 
 /// Sums of squares, of a reference and of the difference from it. Elements that are not finite in
@@ -56,7 +62,8 @@ struct ErrorEnergy {
   /// Ignores tensors that are not floats.
   void add(const Tensor& reference, const Tensor& actual);
   ErrorEnergy& operator+=(const ErrorEnergy& other);
-  /// Within +-200 dB, where 200 means identical. Empty if nothing was compared.
+  /// Within +-200 dB, where 200 means identical. Empty if nothing was compared, or if anything
+  /// could not be: a figure for the rest would flatter.
   std::optional<double> sqnr_db() const;
 };
 
