@@ -4,12 +4,14 @@
 #include <map>
 
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/ops/transposed_weights.h"
 
 namespace onnxquant {
 namespace {
 
 bool is_activation(const Value* value) {
-  if (!value || value->constant() || value->type.is_sequence) return false;
+  if (!value || value->constant() || value->type.is_sequence || transposed_weights(value))
+    return false;
   const Node* producer = value->producer();
   if (producer && producer->is("DequantizeLinear") && producer->constant_input(0)) return false;
   return is_floating(value->type.element) || value->type.element == DataType::kUndefined;
@@ -55,6 +57,10 @@ class Selection {
       if (role == Role::kWeighted || role == Role::kRecurrent) layers.push_back(&node);
     });
     link_to(layers);
+    // An input that is always zero hides the range of what is made from it.
+    for (const Value* input : model.graph().inputs()) {
+      if (is_activation(input)) is_linked_[input->id()] = true;
+    }
     std::erase_if(layers, [](const Node* node) {
       return role_of(*node) != Role::kWeighted || is_activation(node->input(1));
     });

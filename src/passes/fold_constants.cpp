@@ -4,6 +4,7 @@
 
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/ops/transposed_weights.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/limits.h"
 #include "rewrites.h"
@@ -41,6 +42,15 @@ bool may_grow(const Node& node, GrowthBudget& budget) {
   return made && *made <= read + limits::kFoldedGrowthBytes && budget.spend(*made - freed);
 }
 
+/// Folding this Transpose would store a layer's weights a second time.
+bool transposes_tied_weights(const Node& node) {
+  const Value* weights = transposed_weights(node.output());
+  return weights && !weights->only_user() &&
+         std::ranges::all_of(node.output()->uses(), [](const Use& use) {
+           return use.node->is("MatMul") && use.index == 1;
+         });
+}
+
 void replace_with_constant(Value& value, Tensor tensor) {
   if (value.uses().empty()) return;
   value.hand_over_to(value.graph().add_constant(value.name(), std::move(tensor)));
@@ -59,6 +69,7 @@ bool is_pure(const Node& node) {
 bool fold_constants(Node& node, GrowthBudget& budget) {
   const auto is_fixed = [](const Value* value) { return !value || value->constant(); };
   if (!std::ranges::all_of(node.inputs(), is_fixed) || !is_pure(node)) return false;
+  if (transposes_tied_weights(node)) return false;
   std::vector<Datum> results;
   try {
     if (!may_grow(node, budget)) return false;

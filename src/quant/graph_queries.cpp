@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "onnxquant/ops/operator.h"
+
 namespace onnxquant {
 
 bool may_be_float(const Value* value) {
@@ -16,6 +18,13 @@ bool computes_floats(const Node& node) {
 
 bool is_made_by(const Value* value, std::string_view op_type) {
   return value && value->producer() && value->producer()->is(op_type);
+}
+
+bool is_dequantized(const Value* value) {
+  while (value && value->producer() && role_of(*value->producer()) == Role::kMovesValues) {
+    value = value->producer()->input(0);
+  }
+  return is_made_by(value, "DequantizeLinear");
 }
 
 Node* only_local_user(const Value& value) {

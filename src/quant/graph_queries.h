@@ -13,6 +13,8 @@ bool may_be_float(const Value* value);
 /// Whether it makes floats, and is not a conversion from integers or a holder of subgraphs.
 bool computes_floats(const Node& node);
 bool is_made_by(const Value* value, std::string_view op_type);
+/// Whether a DequantizeLinear makes it, perhaps through nodes that only move values.
+bool is_dequantized(const Value* value);
 /// The node of the only use if that is in the value's own graph, or null.
 Node* only_local_user(const Value& value);
 /// The value of a constant input with one element.

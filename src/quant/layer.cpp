@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/ops/transposed_weights.h"
 
 namespace onnxquant {
 namespace {
@@ -24,11 +25,17 @@ float gemm_factor(const Node& node, std::string_view attribute) {
   return node.is("Gemm") ? node.attributes.get_float(attribute, 1) : 1;
 }
 
+Value* weight_of(const Node& node) {
+  Value* tied = node.is("MatMul") ? transposed_weights(node.input(1)) : nullptr;
+  return tied ? tied : node.input(1);
+}
+
 Layer layer_of(Node& node, Layer::Kind kind) {
   return {.kind = kind,
           .node = &node,
           .input = node.input(0),
-          .weight = node.input(1),
+          .weight = weight_of(node),
+          .is_transposed = weight_of(node) != node.input(1),
           .output = node.output()};
 }
 
@@ -66,13 +73,13 @@ void find_bias_add(Layer& layer) {
 }
 
 std::optional<Layer> as_matrix(Node& node) {
-  const Tensor& weight = *node.constant_input(1);
+  const Tensor& weight = *weight_of(node)->constant();
   const bool is_gemm = node.is("Gemm");
   if (weight.rank() < 2 || (is_gemm && weight.rank() > 2)) return {};
   Layer layer = layer_of(node, Layer::Kind::kMatrix);
   layer.weight_axis = weight.rank() - 1;
   layer.weight_input_axis = weight.rank() - 2;
-  if (is_gemm && node.attributes.get_int("transB", 0)) {
+  if (layer.is_transposed || (is_gemm && node.attributes.get_int("transB", 0))) {
     std::swap(layer.weight_axis, layer.weight_input_axis);
   }
   if (is_gemm && node.attributes.get_int("transA", 0)) layer.input_axis = 0;
@@ -124,7 +131,7 @@ std::vector<float> Layer::float_bias() const {
 std::optional<Layer> as_layer(Node& node) {
   if (!node.input(0) || !node.input(1) || !node.output() || !find_operator(node)) return {};
   if (node.is("Gather")) return as_table(node);
-  if (!is_float_constant(node.input(1))) return {};
+  if (!is_float_constant(weight_of(node))) return {};
   if (node.is("Conv") || node.is("ConvTranspose")) return as_convolution(node);
   if (node.is("MatMul") || node.is("Gemm")) return as_matrix(node);
   return {};

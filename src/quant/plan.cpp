@@ -29,6 +29,8 @@ ReasonWords words_for(FloatReason reason) {
       return {"weights_only", "computes in float, from weights stored as int8"};
     case kAlwaysEmpty:
       return {"always_empty", "its tensors were empty in every sample"};
+    case kAlwaysZero:
+      return {"always_zero", "it reads an input that was zero in every sample"};
     case kNeverReached:
       return {"never_reached", "no sample reached it"};
     case kUnavailable:
@@ -49,6 +51,8 @@ ReasonWords words_for(FloatReason reason) {
       return {"odd_weights", "its weights have a type or place that no kernel takes"};
     case kSmallTable:
       return {"small_table", "the table is too small to matter"};
+    case kSharedTable:
+      return {"shared_table", "another node needs the table as floats"};
     case kFloatNeighbours:
       return {"float_neighbours", "the nodes around it are float"};
   }

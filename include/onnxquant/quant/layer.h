@@ -19,6 +19,8 @@ struct Layer {
   /// The data; a table's indices.
   Value* input = nullptr;
   Value* weight = nullptr;
+  /// Whether the node reads `weight` through a Transpose.
+  bool is_transposed = false;
   /// A constant with one element, or one for each output channel. Null if there is no such bias.
   Value* bias = nullptr;
   /// The Add after a MatMul that holds the bias, or null.
@@ -27,7 +29,7 @@ struct Layer {
   Value* output = nullptr;
 
   /// The weight's axis that scales run along: output channels, or a table's rows. A grouped
-  /// ConvTranspose has only one group's channels there, so its groups share the scales.
+  /// ConvTranspose has only one group's channels there, and its groups follow each other on axis 0.
   int weight_axis = 0;
   /// The weight's axis that is summed over. For a Conv it holds one group's input channels.
   int weight_input_axis = 1;
@@ -44,6 +46,7 @@ struct Layer {
 
   /// Several groups, each with one input and one output channel.
   bool is_depthwise() const;
+  bool is_grouped_transpose() const { return kind == Kind::kConvTranspose && groups > 1; }
   /// As float32 in the weight's own shape, with a Gemm's alpha multiplied in.
   Tensor float_weights() const;
   /// One for each output channel, with a Gemm's beta multiplied in; zeros if there is no bias.

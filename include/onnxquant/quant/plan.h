@@ -85,6 +85,8 @@ struct LayerPlan {
   /// Whether the bias is stored as int32 at input scale x weight scale, into which it must fit.
   bool integer_bias = false;
   Rewrite rewrite = Rewrite::kNone;
+  /// Whether a table holds the same integers, which then keep the layout of the float weights.
+  bool is_tied = false;
 
   // Numbers.
   /// Symmetric int8 in the shape of Layer::float_weights(), whatever Plan::weight_type is.
@@ -114,6 +116,7 @@ enum class FloatReason {
   kSlower,
   kWeightsOnly,
   kAlwaysEmpty,
+  kAlwaysZero,
   kNeverReached,
   kUnavailable,
   kNotFinite,
@@ -124,6 +127,7 @@ enum class FloatReason {
   kNoWeights,
   kOddWeights,
   kSmallTable,
+  kSharedTable,
   kFloatNeighbours,
 };
 

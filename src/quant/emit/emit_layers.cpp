@@ -55,12 +55,9 @@ class LayerWriter {
     Tensor weights = planned_.weights;
     if (planned_.rewrite == Rewrite::kPadInputChannels) weights = pad_input_channels(weights);
     if (planned_.rewrite == Rewrite::kRepeatInputChannels) repeat_input_channels();
-    Value& scales = stored_.keep(*layer_.weight, "_scale", scales_of(planned_));
-    node_.set_input(
-        1, &here_.add("DequantizeLinear",
-                      {&stored_.weights(*layer_.weight, weights, plan_.weight_type), &scales,
-                       &stored_.zero_points(scales.constant()->shape(), plan_.weight_type)},
-                      cat(name_, "_dq"), kFloat, axis_of(planned_, layer_.weight_axis)));
+    if (layer_.is_grouped_transpose() && planned_.per_channel) return write_grouped_transpose();
+    dequantize(integers(weights, layer_.is_transposed), scales_of(planned_),
+               axis_of(planned_, layer_.is_transposed ? 1 : layer_.weight_axis));
     if (has_bias() || (planned_.integer_bias && is_followed_by_foreign_add(layer_))) {
       set_bias(planned_.integer_bias ? integer_bias() : float_bias());
     }
@@ -80,9 +77,8 @@ class LayerWriter {
           Writer::after(*node_.output()).append("Mul", *node_.output(), scales, "_unscaled"));
       return;
     }
-    const Tensor scales = scales_along(planned_, layer_.weight_axis, planned_.weights.rank());
     detach_gemm_addend();
-    node_.set_input(1, &stored_.restored(*layer_.weight, planned_.weights, scales));
+    node_.set_input(1, &restored_weights());
     if (has_bias()) set_bias(float_bias());
     node_.attributes.erase("alpha");
     node_.attributes.erase("beta");
@@ -110,17 +106,62 @@ class LayerWriter {
     Value& weight_scales = stored_.keep(*layer_.weight, "_scale", scales_of(planned_));
     Value& scales = here_.add("Mul", {quantizer.output(1), &weight_scales},
                               cat(node_.output()->name(), "_scale"), kFloat);
-    const bool is_transposed = layer_.weight_axis < layer_.weight_input_axis;
-    const Tensor weights = is_transposed ? transpose(planned_.weights, {1, 0}) : planned_.weights;
-    const DataType type = plan_.weight_type;
-    node_.set_inputs({data, &stored_.weights(*layer_.weight, weights, type), quantizer.output(2),
-                      &stored_.zero_points(weight_scales.constant()->shape(), type)});
+    node_.set_inputs({data,
+                      &integers(planned_.weights, layer_.weight_axis < layer_.weight_input_axis),
+                      quantizer.output(2),
+                      &stored_.zero_points(weight_scales.constant()->shape(), plan_.weight_type)});
     append_bias(scale_result(scales, DataType::kInt32));
     node_.op_type = "MatMulInteger";
     node_.attributes = {};
   }
 
  private:
+  Value& integers(const Tensor& weights, bool transposed) const {
+    if (transposed && !planned_.is_tied) {
+      return stored_.weights(*layer_.weight, transpose(weights, {1, 0}), plan_.weight_type);
+    }
+    Value& stored = stored_.weights(*layer_.weight, weights, plan_.weight_type);
+    return transposed ? stored_.derived("Transpose", stored) : stored;
+  }
+
+  void dequantize(Value& integers, Tensor factors, Attributes axis) const {
+    Value& scales = stored_.keep(*layer_.weight, "_scale", std::move(factors));
+    Value& zero_points = stored_.zero_points(scales.constant()->shape(), plan_.weight_type);
+    node_.set_input(1, &here_.add("DequantizeLinear", {&integers, &scales, &zero_points},
+                                  cat(name_, "_dq"), kFloat, std::move(axis)));
+  }
+
+  /// No one axis of its weights holds the output channels. So they take the largest scale, and the
+  /// result is multiplied by each channel's share of that.
+  void write_grouped_transpose() const {
+    const float largest = std::ranges::max(planned_.scales);
+    dequantize(integers(planned_.weights, false), Tensor::scalar(largest), {});
+    std::vector<float> shares = planned_.scales;
+    for (float& share : shares) share /= largest;
+    node_.set_inputs({node_.input(0), node_.input(1)});
+    Value& factors = here_.constant(cat(name_, "_shares"), over_channels(shares));
+    Value& result =
+        Writer::after(*node_.output()).append("Mul", *node_.output(), factors, "_unscaled");
+    append_bias(result);
+  }
+
+  Value& restored_weights() const {
+    const Value& original = *layer_.weight;
+    const Tensor& weights = planned_.weights;
+    if (layer_.is_grouped_transpose() && planned_.per_channel) {
+      const int64_t groups = layer_.groups;
+      Value& grouped = stored_.restored(
+          original,
+          weights.reshaped({groups, weights.dim(0) / groups, weights.dim(1), layer_.taps}),
+          Tensor::of({groups, 1, weights.dim(1), 1}, planned_.scales));
+      return stored_.derived("Reshape", grouped,
+                             &stored_.keep(original, "_shape", Tensor::vector(weights.shape())));
+    }
+    Value& floats = stored_.restored(original, weights,
+                                     scales_along(planned_, layer_.weight_axis, weights.rank()));
+    return layer_.is_transposed ? stored_.derived("Transpose", floats) : floats;
+  }
+
   bool has_bias() const { return layer_.bias || !planned_.bias.empty(); }
   std::string bias_name() const { return layer_.bias ? layer_.bias->name() : cat(name_, "_bias"); }
   std::vector<float> bias_values() const {

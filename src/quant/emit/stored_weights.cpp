@@ -43,11 +43,22 @@ Value& StoredWeights::zero_points(const Shape& shape, DataType type) {
 Value& StoredWeights::restored(const Value& original, const Tensor& symmetric, Tensor scales) {
   Value& integers = keep(original, "_q", symmetric);
   Value& factors = keep(original, "_scale", std::move(scales));
-  Value*& value = restored_[{integers.id(), factors.id()}];
+  Value*& value = derived_[{"Mul", &integers, &factors}];
   if (!value) {
     const Writer writer = Writer::at_start(original.graph());
     value = &writer.add("Mul", {&writer.cast(integers, DataType::kFloat), &factors},
                         cat(original.name(), "_dq"), DataType::kFloat);
+  }
+  return *value;
+}
+
+Value& StoredWeights::derived(std::string_view op_type, Value& input, Value* operand) {
+  Value*& value = derived_[{op_type, &input, operand}];
+  if (!value) {
+    std::vector<Value*> inputs{&input};
+    if (operand) inputs.push_back(operand);
+    value = &Writer::after(input).add(op_type, inputs, cat(input.name(), '_', lower_case(op_type)),
+                                      input.type.element);
   }
   return *value;
 }

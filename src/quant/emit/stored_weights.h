@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "onnxquant/ir/model.h"
@@ -21,12 +22,14 @@ class StoredWeights {
   /// The floats that int8 weights stand for, computed in the graph of `original`. Runtimes
   /// fold this Cast and Mul when they load the model, while they would keep a DequantizeLinear.
   Value& restored(const Value& original, const Tensor& symmetric, Tensor scales);
+  /// A node on what the functions above return, made once. Runtimes fold it too.
+  Value& derived(std::string_view op_type, Value& input, Value* operand = nullptr);
 
  private:
   Model& model_;
   std::map<ValueId, std::vector<Value*>> made_from_;
   std::map<std::pair<Shape, DataType>, Value*> zero_points_;
-  std::map<std::pair<ValueId, ValueId>, Value*> restored_;
+  std::map<std::tuple<std::string_view, Value*, Value*>, Value*> derived_;
 };
 
 }  // namespace onnxquant

@@ -22,7 +22,7 @@ Trial::Trial(const Model& model, const SampleSource& samples, size_t most_sample
 Noise Trial::noise_of(const Plan& plan) const {
   const std::unique_ptr<Model> quantized = model_.clone();
   emit(*quantized, plan);
-  return run(Tracer(*quantized, probes_), nullptr);
+  return noise_of(*quantized);
 }
 
 Noise Trial::run(const Tracer& tracer, Observer* observer) const {

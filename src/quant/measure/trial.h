@@ -27,6 +27,7 @@ class Trial {
 
   /// Of the float model under an observer, which is called from several threads.
   Noise noise_with(Observer& observer) const { return run(tracer_, &observer); }
+  Noise noise_of(const Model& other) const { return run(Tracer(other, probes_), nullptr); }
   /// Of the model that a plan, with its numbers, makes.
   Noise noise_of(const Plan& plan) const;
 

@@ -17,7 +17,11 @@ WeightWalk::WeightWalk(const Layer& layer) {
   channel_stride = element_count(shape.subspan(channel_axis + 1));
   input_stride = element_count(shape.subspan(input_axis + 1));
   tap_stride = layer.kind == Layer::Kind::kMatrix ? channels * inputs : 1;
-  groups = layer.kind == Layer::Kind::kConv ? layer.groups : 1;
+  groups = layer.groups;
+  if (layer.kind != Layer::Kind::kConvTranspose) return;
+  inputs /= groups;
+  group_gap = (inputs - 1) * input_stride;
+  channels *= groups;
 }
 
 std::vector<Tile> WeightWalk::tiles() const {

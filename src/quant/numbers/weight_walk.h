@@ -27,7 +27,8 @@ struct WeightWalk {
 
   int64_t steps() const { return taps * inputs; }
   int64_t offset(int64_t channel, int64_t tap, int64_t input) const {
-    return channel * channel_stride + tap * tap_stride + input * input_stride;
+    return channel * channel_stride + channel / (channels / groups) * group_gap + tap * tap_stride +
+           input * input_stride;
   }
   std::vector<Tile> tiles() const;
   /// One entry for each step, with zeros in spare lanes and in place of what is not finite.
@@ -40,6 +41,8 @@ struct WeightWalk {
   int64_t taps = 1;
   int64_t inputs = 1;
   int64_t channel_stride = 1;
+  /// What lies between the last channel of a group and the first of the next, beyond the stride.
+  int64_t group_gap = 0;
   int64_t tap_stride = 1;
   int64_t input_stride = 1;
 };

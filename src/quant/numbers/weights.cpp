@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "onnxquant/ops/strides.h"
 #include "onnxquant/support/mapped_file.h"
 #include "onnxquant/support/parallel.h"
 #include "rounding.h"
@@ -25,7 +26,6 @@ std::span<const float> multiplier_of(const LayerPlan& planned, const Plan& plan)
 /// How many steps of a walk are paired off before the pairs start afresh. 1 means no pairs.
 int64_t pair_run(const Layer& layer, const WeightWalk& walk, Pairing pairing) {
   if (pairing == Pairing::kNone) return 1;
-  if (layer.kind == Layer::Kind::kConvTranspose) return walk.inputs / layer.groups;
   const bool continues = layer.kind == Layer::Kind::kConv && pairing == Pairing::kContinuous;
   return continues ? walk.steps() : walk.inputs;
 }
@@ -129,7 +129,7 @@ class LayerQuantizer {
     const std::vector<float> bias = layer_.float_bias();
     for (size_t output = 0; output < bias.size(); ++output) {
       const float needed = std::abs(bias[output]) / kLargestBias / input_scale;
-      float& scale = scales_[output % scales_.size()];
+      float& scale = scales_[output];
       if (std::isfinite(needed)) scale = std::max(scale, needed);
     }
   }
@@ -237,6 +237,30 @@ class LayerQuantizer {
   std::vector<float> scales_;
 };
 
+/// Each direction of a recurrent weight is quantized as the Gemm that it is.
+void quantize_recurrent(const Node& node, RecurrentPlan& planned, const Plan& plan,
+                        const QuantOptions& options) {
+  for (const size_t i : {0, 1}) {
+    const Tensor& weights = *node.constant_input(1 + i);
+    const int64_t directions = weights.dim(0);
+    const int64_t rows = weights.dim(1);
+    const Model scratch;
+    Graph& graph = scratch.graph();
+    Value& stacked = graph.add_constant("w", weights.reshaped({directions * rows, weights.dim(2)}));
+    const Value& product = graph.add_op("Gemm", {&graph.add_input("x"), &stacked}, "y", nullptr,
+                                        {{"transB", int64_t{1}}});
+    const bool can_saturate =
+        planned.mode == LayerMode::kDynamic && plan.weight_type == DataType::kInt8;
+    Plan one{.target = plan.target};
+    one.layers.push_back({.node = product.producer()->id(),
+                          .mode = planned.mode,
+                          .pairing = can_saturate ? plan.target->pairing : Pairing::kNone});
+    quantize_weights(scratch, one, options);
+    planned.weights[i] = transpose(one.layers[0].weights.reshaped(weights.shape()), {0, 2, 1});
+    planned.scales[i] = Tensor::of({directions, rows}, one.layers[0].scales);
+  }
+}
+
 }  // namespace
 
 void quantize_weights(const Model& model, Plan& plan, const QuantOptions& options,
@@ -249,6 +273,9 @@ void quantize_weights(const Model& model, Plan& plan, const QuantOptions& option
         .run();
     evict_if_mapped(layer.weight->constant()->bytes());
   }
+  for (RecurrentPlan& planned : plan.recurrent_layers) {
+    quantize_recurrent(model.node(planned.node), planned, plan, options);
+  }
 }
 
 Tensor dequantized_weights(const Layer& layer, const LayerPlan& planned, const Plan& plan) {
@@ -259,8 +286,15 @@ Tensor dequantized_weights(const Layer& layer, const LayerPlan& planned, const P
   for (float& scale : scales) scale = alpha == 0 ? 0 : scale / alpha;
 
   Tensor result = planned.weights.cast(DataType::kFloat);
-  multiply_along(result.mutable_values<float>(), walk.channel_stride, scales);
+  const int64_t group_size = result.size() / walk.groups;
+  const int64_t group_channels = walk.channels / walk.groups;
+  for (int64_t group = 0; group < walk.groups; ++group) {
+    multiply_along(result.mutable_values<float>().subspan(group * group_size, group_size),
+                   walk.channel_stride,
+                   std::span(scales).subspan(group * group_channels, group_channels));
+  }
   multiply_along(result.mutable_values<float>(), walk.input_stride, multiplier_of(planned, plan));
+  if (layer.is_transposed) result = transpose(result, {1, 0});
   return result.cast(layer.weight->constant()->type());
 }
 

@@ -1,14 +1,26 @@
 #include "layer_plans.h"
 
+#include <algorithm>
+#include <set>
+
+#include "onnxquant/ops/operator.h"
+
 namespace onnxquant {
 namespace {
 
 constexpr int64_t kFewestStoredWeights = 4096;
 
-/// The integer kernels take no row of scales for a stack of matrices or a grouped ConvTranspose.
+/// The integer kernels take no row of scales for a stack of matrices.
 bool allows_channel_scales(const Layer& layer) {
-  if (layer.kind == Layer::Kind::kMatrix) return layer.weight->constant()->rank() == 2;
-  return layer.kind != Layer::Kind::kConvTranspose || layer.groups == 1;
+  return layer.kind != Layer::Kind::kMatrix || layer.weight->constant()->rank() == 2;
+}
+
+/// Whether a node that is not one of these reads the floats, or their transpose.
+bool has_other_readers(const Value& weights, const std::set<NodeId>& readers) {
+  return std::ranges::any_of(weights.uses(), [&](const Use& use) {
+    if (use.node->is("Transpose")) return has_other_readers(*use.node->output(), readers);
+    return !readers.contains(use.node->id());
+  });
 }
 
 Pairing pairing_of(const Layer& layer, Rewrite rewrite, const Plan& plan) {
@@ -39,9 +51,41 @@ LayerPlan plan_layer(const Layer& layer, LayerMode mode, Rewrite rewrite, const 
   return planned;
 }
 
-bool is_worth_storing(const Layer& layer, const QuantOptions& options) {
-  return options.prefer == Preference::kSize ||
-         layer.weight->constant()->size() >= kFewestStoredWeights;
+bool is_worth_storing(const Tensor& weights, const QuantOptions& options) {
+  return options.prefer == Preference::kSize || weights.size() >= kFewestStoredWeights;
+}
+
+bool has_recurrent_weights(const Node& node) {
+  return role_of(node) == Role::kRecurrent && std::ranges::all_of(std::array{1, 2}, [&](int index) {
+           const Tensor* weights = node.constant_input(index);
+           return weights && (weights->type() == DataType::kFloat || is_half(weights->type())) &&
+                  weights->rank() == 3 && weights->size() > 0;
+         });
+}
+
+void share_weights(const Model& model, Plan& plan) {
+  std::map<ValueId, std::vector<LayerPlan*>> sharers;
+  std::set<NodeId> planned;
+  for (LayerPlan& layer : plan.layers) {
+    sharers[as_layer(model.node(layer.node))->weight->id()].push_back(&layer);
+    planned.insert(layer.node);
+  }
+  const auto is_table = [&](const LayerPlan* layer) {
+    return model.node(layer->node).is("Gather");
+  };
+  for (const auto& [weights, layers] : sharers) {
+    const bool stays = has_other_readers(model.value(weights), planned);
+    const Pairing strictest = std::ranges::max(layers, {}, &LayerPlan::pairing)->pairing;
+    const bool is_tied = !stays && std::ranges::any_of(layers, is_table);
+    for (LayerPlan* layer : layers) {
+      if (stays && is_table(layer)) plan.float_nodes[layer->node] = FloatReason::kSharedTable;
+      if (layer->pairing == Pairing::kNone) layer->pairing = strictest;
+      layer->is_tied = is_tied && layers.size() > 1;
+    }
+  }
+  std::erase_if(plan.layers, [&](const LayerPlan& layer) {
+    return is_table(&layer) && plan.float_nodes.contains(layer.node);
+  });
 }
 
 }  // namespace onnxquant

@@ -15,6 +15,13 @@ LayerPlan plan_layer(const Layer& layer, LayerMode mode, Rewrite rewrite, const 
 
 /// Whether a layer that computes in float has enough weights for storing them as integers to
 /// matter.
-bool is_worth_storing(const Layer& layer, const QuantOptions& options);
+bool is_worth_storing(const Tensor& weights, const QuantOptions& options);
+
+/// Whether an LSTM, GRU or RNN has constant float weights.
+bool has_recurrent_weights(const Node& node);
+
+/// Gives the layers that read one constant the same settings, so that it is stored once. A table
+/// that some node needs as floats stays float.
+void share_weights(const Model& model, Plan& plan);
 
 }  // namespace onnxquant

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph_queries.h"
+#include "onnxquant/ops/operator.h"
 
 namespace onnxquant {
 
@@ -10,7 +11,8 @@ Observations::Observations(const Model& model, const Statistics& statistics)
     : statistics_(statistics),
       records_(model.value_id_limit()),
       elements_(model.value_id_limit()),
-      trips_(model.value_id_limit(), 1) {
+      trips_(model.value_id_limit(), 1),
+      hides_range_(model.value_id_limit()) {
   for (const Value* input : model.graph().inputs()) observe(*input);
   model.graph().for_each_node([&](const Node& node) {
     for (const Node::Subgraph& subgraph : node.subgraphs()) {
@@ -33,9 +35,28 @@ const Value& Observations::recorded_as(const Value& value) const {
   return *current;
 }
 
+/// An input that is zero in every sample, as a recurrent state often is, says nothing of its range.
+/// Nor does what is computed from such inputs alone, or holds their elements.
+bool Observations::hides_range(const Value& value) const {
+  if (!may_be_float(&value)) return false;
+  const Node* producer = value.producer();
+  if (!producer) {
+    const TensorStatistics* seen = record(value);
+    return !value.graph().parent() && seen && seen->has_values() && seen->min == 0 &&
+           seen->max == 0;
+  }
+  const auto hides = [&](const Value* input) { return input && hides_range_[input->id()]; };
+  const auto is_silent = [&](const Value* input) {
+    return !may_be_float(input) || input->constant() || hides(input);
+  };
+  return std::ranges::any_of(producer->inputs(), hides) &&
+         (role_of(*producer) == Role::kJoins || std::ranges::all_of(producer->inputs(), is_silent));
+}
+
 void Observations::observe(const Value& value) {
   const TensorStatistics* record = statistics_.find(recorded_as(value).name());
   records_[value.id()] = record;
+  hides_range_[value.id()] = hides_range(value);
   double& elements = elements_[value.id()];
   double& trips = trips_[value.id()];
   if (record) {
@@ -60,7 +81,9 @@ void Observations::observe(const Value& value) {
 std::optional<FloatReason> Observations::obstacle(const Value& value) const {
   const TensorStatistics* seen = record(value);
   if (!seen) return FloatReason::kFloatNeighbours;
-  if (seen->has_values()) return {};
+  if (seen->has_values()) {
+    return hides_range_[value.id()] ? std::optional(FloatReason::kAlwaysZero) : std::nullopt;
+  }
   if (seen->unavailable > 0) return FloatReason::kUnavailable;
   if (seen->observations == 0) return FloatReason::kNeverReached;
   return seen->non_finite > 0 ? FloatReason::kNotFinite : FloatReason::kAlwaysEmpty;

@@ -29,11 +29,13 @@ class Observations {
 
  private:
   void observe(const Value& value);
+  bool hides_range(const Value& value) const;
 
   const Statistics& statistics_;
   std::vector<const TensorStatistics*> records_;
   std::vector<double> elements_;
   std::vector<double> trips_;
+  std::vector<bool> hides_range_;
 };
 
 }  // namespace onnxquant

@@ -28,10 +28,23 @@ bool stores_weights(const Unit& unit, double all_weights, const Circumstances& g
   if (!unit.layer || (unit.obstacle && unit.obstacle != FloatReason::kNoIntegerForm)) return false;
   if (!given.target.loads_stored_weights) return false;
   if (unit.is_demanded) return true;
-  if (!unit.is_table() && !is_worth_storing(*unit.layer, given.options)) return false;
+  if (!unit.is_table() && !is_worth_storing(*unit.layer->weight->constant(), given.options))
+    return false;
   return given.options.prefer == Preference::kSize ||
          harm_of_weights(unit, given.sensitivity) <=
              kWorthOfSize * weight_count(unit) / all_weights;
+}
+
+bool stores_recurrent_weights(const Unit& unit, const Circumstances& given) {
+  return given.target.loads_stored_weights && unit.obstacle == FloatReason::kNoIntegerForm &&
+         has_recurrent_weights(*unit.node) &&
+         (unit.is_demanded || is_worth_storing(*unit.node->constant_input(2), given.options));
+}
+
+/// Whether a layer that stays float may read the integers that another layer has of its weights.
+bool may_borrow(const Unit& unit, const Circumstances& given) {
+  return unit.layer && given.target.loads_stored_weights &&
+         unit.obstacle == given.seen.obstacle(*unit.layer->input) && unit.obstacle;
 }
 
 FloatReason reason_for(const Unit& unit, bool would_gain) {
@@ -79,6 +92,12 @@ Plan place(const Model& model, const Statistics& statistics, const Target& targe
   const CostModel costs(target.costs, given);
   double all_weights = 0;
   for (const Unit& unit : units) all_weights += weight_count(unit);
+  std::set<const Value*> quantized_weights;
+  for (size_t i = 0; i < units.size(); ++i) {
+    if (units[i].layer && (region.is_integer[i] || stores_weights(units[i], all_weights, given))) {
+      quantized_weights.insert(units[i].layer->weight);
+    }
+  }
 
   Plan plan = empty_plan(target, options);
   plan.predicted_speedup = region.predicted_speedup;
@@ -96,13 +115,18 @@ Plan place(const Model& model, const Statistics& statistics, const Target& targe
     }
     if (region.is_integer[i] || unit.is_given || pairs.is_fused_add[i]) {
       record_integer(plan, unit);
-    } else if (stores_weights(unit, all_weights, given)) {
+    } else if (stores_recurrent_weights(unit, given)) {
+      plan.recurrent_layers.push_back({.node = unit.node->id()});
+      record_float(plan, unit, FloatReason::kWeightsOnly, given.seen);
+    } else if (stores_weights(unit, all_weights, given) ||
+               (may_borrow(unit, given) && quantized_weights.contains(unit.layer->weight))) {
       add_layer(LayerMode::kWeightsOnly, Rewrite::kNone);
       if (!unit.is_table()) record_float(plan, unit, FloatReason::kWeightsOnly, given.seen);
     } else {
       record_float(plan, unit, reason_for(unit, region.would_gain[i]), given.seen);
     }
   }
+  share_weights(model, plan);
   return plan;
 }
 

@@ -85,7 +85,7 @@ bool has_integer_form(const Unit& unit, const Circumstances& given) {
            std::ranges::all_of(node.attributes.get_ints("dilations"),
                                [](int64_t d) { return d == 1; });
   }
-  if (node.is("Conv")) return !node.input(2) || unit.layer->bias;
+  if (node.is("Conv") || node.is("ConvTranspose")) return !node.input(2) || unit.layer->bias;
   return !node.is("MaxPool") || node.outputs().size() == 1;
 }
 
@@ -147,7 +147,7 @@ void absorb_clamp(Unit& unit) {
 
 bool is_already_quantized(const Node& node) {
   if (!is_made_by(node.input(0), "DequantizeLinear")) return false;
-  if (role_of(node) == Role::kWeighted) return is_made_by(node.input(1), "DequantizeLinear");
+  if (role_of(node) == Role::kWeighted) return is_dequantized(node.input(1));
   const Node* user = node.output() ? node.output()->only_user() : nullptr;
   return user && user->is("QuantizeLinear");
 }
@@ -181,8 +181,8 @@ std::optional<FloatReason> ruled_out(const Node& node, const std::optional<Layer
                                      const NodeSettings& settings) {
   const bool is_demanded = settings.of(node).quantize == true;
   if (!layer && role_of(node) == Role::kWeighted) {
-    const bool has_constant = node.constant_input(0) || node.constant_input(1) ||
-                              is_made_by(node.input(1), "DequantizeLinear");
+    const bool has_constant =
+        node.constant_input(0) || node.constant_input(1) || is_dequantized(node.input(1));
     return has_constant ? FloatReason::kOddWeights : FloatReason::kNoWeights;
   }
   if (settings.is_excluded(node)) return FloatReason::kExcluded;

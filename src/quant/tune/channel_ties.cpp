@@ -68,6 +68,14 @@ bool passes_factors(const Node& node) {
                              [&](const char* type) { return node.is(type); });
 }
 
+/// Whether each output element is an element of input 0, chosen by position and never by value.
+bool only_copies(const Node& node) {
+  return std::ranges::any_of(
+      std::array{"DepthToSpace", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
+                 "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"},
+      [&](const char* type) { return node.is(type); });
+}
+
 /// Follows labelled channels forward through the graph.
 class TieFinder {
  public:
@@ -81,7 +89,7 @@ class TieFinder {
         return role_of(*use.node) == Role::kReadsShape ||
                followed_.contains({use.node->id(), use.index});
       };
-      const bool is_free = rules_.is_exit(value) || std::ranges::all_of(value.uses(), understood);
+      const bool is_free = is_exit(value) || std::ranges::all_of(value.uses(), understood);
       if (!is_free || !rules_.may_scale(value)) pin(labels);
     }
     return collect();
@@ -94,10 +102,17 @@ class TieFinder {
     bool by_element = false;
   };
 
+  /// A Mul can divide the factors out only while they run along axis 1.
+  bool is_exit(const Value& value) const {
+    const Labels& labels = labels_.at(value.id());
+    return !labels.by_element && channel_count(value) == std::ssize(labels.of) &&
+           rules_.may_exit(value);
+  }
+
   /// What the uses of a value see.
   const Labels* labels_of(const Value* value) const {
     const auto found = value ? labels_.find(value->id()) : labels_.end();
-    return found == labels_.end() || rules_.is_exit(*value) ? nullptr : &found->second;
+    return found == labels_.end() || is_exit(*value) ? nullptr : &found->second;
   }
 
   const std::vector<int>* channels_of(const Value* value) const {
@@ -116,15 +131,12 @@ class TieFinder {
 
   void visit(Node& node) {
     if (const std::optional<Layer> layer = as_layer(node)) return visit_layer(*layer);
-    if (!node.output() || !node.input(0)) return;
+    if (!node.output() || !node.input(0) || !find_operator(node)) return;
     if (node.is("Add") || node.is("Sub")) return visit_sum(node);
     if (node.is("Mul")) return visit_product(node);
     if (node.is("Concat")) return visit_concat(node);
     if (channels_of(node.input(0)) && passes_factors(node)) return pass_on(node, 0);
-    const bool mixes = node.is("Pad") || node.is("Resize") || node.is("MaxPool");
-    if (labels_of(node.input(0)) && role_of(node) == Role::kMovesValues && !mixes) {
-      visit_shuffle(node);
-    }
+    if (labels_of(node.input(0)) && only_copies(node)) visit_shuffle(node);
   }
 
   void visit_layer(const Layer& layer) {
@@ -232,6 +244,7 @@ class TieFinder {
       if (std::ranges::all_of(labels.of, is_pinned)) continue;
       std::vector<int>& factors = ties.factors[id];
       if (labels.by_element) continue;
+      if (is_exit(model_.value(id))) ties.exits.insert(id);
       for (const int label : labels.of) {
         const auto [entry, is_new] = index_of.try_emplace(sets_.find(label), ties.factor_count);
         ties.factor_count += is_new ? 1 : 0;

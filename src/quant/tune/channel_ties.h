@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "onnxquant/quant/layer.h"
@@ -16,6 +17,8 @@ struct ChannelTies {
   /// For each channel of a tensor, its factor's index or kUnscaled. A tensor whose channels have
   /// been moved off axis 1 has an empty list. One without any factor is not here.
   std::map<ValueId, std::vector<int>> factors;
+  /// The tensors whose factors must be divided out at once, since their uses expect none.
+  std::set<ValueId> exits;
 };
 
 struct TieRules {
@@ -23,8 +26,8 @@ struct TieRules {
   FunctionRef<bool(const Layer&)> may_change;
   /// Whether a tensor may hold scaled channels.
   FunctionRef<bool(const Value&)> may_scale;
-  /// Whether its factors can be divided out of a tensor at once, so that its uses do not matter.
-  FunctionRef<bool(const Value&)> is_exit;
+  /// Whether dividing a tensor's factors out at once is worth a node, if that can be done.
+  FunctionRef<bool(const Value&)> may_exit;
 };
 
 ChannelTies find_channel_ties(const Model& model, const TieRules& rules);

@@ -78,15 +78,16 @@ class Equalizer {
         statistics_(statistics),
         plan_(plan),
         planned_(model.node_id_limit()),
-        is_source_(model.value_id_limit()),
-        is_exit_(model.value_id_limit()) {
+        is_source_(model.value_id_limit()) {
+    // Integer results that only float nodes read.
+    std::vector<bool> is_last_integer(model.value_id_limit());
     for (const LayerPlan& layer : plan.layers) planned_[layer.node] = &layer;
     for (const Grid& grid : plan.grids) is_source_[grid.source] = true;
     for (const Pair& pair : plan.pairs) {
       const Value& value = model.value(pair.value);
       // A grid with a floor already spends no levels on what its readers ignore.
-      is_exit_[pair.value] = pair.at_source && pair.readers.empty() && ends_in_float(value) &&
-                             !plan.grids[pair.grid].floor;
+      is_last_integer[pair.value] = pair.at_source && pair.readers.empty() &&
+                                    ends_in_float(value) && !plan.grids[pair.grid].floor;
     }
     model.graph().for_each_node([&](Node& node) {
       if (const std::optional<Layer> layer = as_layer(node)) layers_.push_back(*layer);
@@ -101,8 +102,8 @@ class Equalizer {
     const auto may_scale = [&](const Value& value) {
       return channels_of(value) || !(is_source_[value.id()] || is_clipped(value));
     };
-    const auto is_exit = [&](const Value& value) -> bool { return is_exit_[value.id()]; };
-    ties_ = find_channel_ties(model, {may_change, may_scale, is_exit});
+    const auto may_exit = [&](const Value& value) -> bool { return is_last_integer[value.id()]; };
+    ties_ = find_channel_ties(model, {may_change, may_scale, may_exit});
   }
 
   RescaledRanges run() {
@@ -211,7 +212,7 @@ class Equalizer {
     };
     for (const auto& [id, factors] : ties_.factors) {
       const Value& value = model_.value(id);
-      if (!is_exit_[id] || !component_of(value) || !channels_of(value)) continue;
+      if (!ties_.exits.contains(id) || !component_of(value) || !channels_of(value)) continue;
       component_of(value)->has_exit = true;
       add_reader(value, WeightSketch(*channels_of(value)));
     }
@@ -231,7 +232,7 @@ class Equalizer {
   }
 
   bool reads_factors(const Layer& layer) const {
-    return any_factor(*layer.input) != kUnscaled && !is_exit_[layer.input->id()];
+    return any_factor(*layer.input) != kUnscaled && !ties_.exits.contains(layer.input->id());
   }
 
   RescaledRanges apply(const std::vector<std::optional<Scaling>>& scalings) {
@@ -274,7 +275,7 @@ class Equalizer {
       scaled.max = std::ranges::max(scaled.channels->max);
       statistics_.tensors[value.name()] = std::move(scaled);
     }
-    if (is_exit_[value.id()]) divide_out(value, factors, name);
+    if (ties_.exits.contains(value.id())) divide_out(value, factors, name);
   }
 
   static void divide_out(Value& value, std::span<const float> factors, const std::string& name) {
@@ -296,8 +297,6 @@ class Equalizer {
   const Plan& plan_;
   std::vector<const LayerPlan*> planned_;
   std::vector<bool> is_source_;
-  /// Integer results that only float nodes read, which a Mul can restore.
-  std::vector<bool> is_exit_;
   std::vector<Layer> layers_;
   ChannelTies ties_;
   std::vector<Component> components_;

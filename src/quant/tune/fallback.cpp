@@ -46,6 +46,7 @@ std::vector<NodeId> rank_layers(const Model& model, const Plan& plan, const Harm
       harm += share * harm_of(node->output());
     }
   }
+  for (const RecurrentPlan& layer : plan.recurrent_layers) layers.push_back(layer.node);
   std::ranges::stable_sort(layers, std::greater(), [&](NodeId layer) { return blame[layer]; });
   return layers;
 }

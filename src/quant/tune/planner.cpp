@@ -9,10 +9,12 @@
 
 namespace onnxquant {
 
-Planner::Planner(Model& model, Statistics statistics, const QuantOptions& options)
+Planner::Planner(Model& model, Statistics statistics, const QuantOptions& options,
+                 bool may_equalize)
     : model_(model), statistics_(std::move(statistics)), options_(options) {
   if (!is_auto()) return;
-  equalized_ = equalize(model, statistics_, place({}), NodeSettings(model, options));
+  if (may_equalize)
+    equalized_ = equalize(model, statistics_, place({}), NodeSettings(model, options));
   evidence_ = gather_means(model, statistics_, place({}));
   smoother_.emplace(model, statistics_, options);
 }

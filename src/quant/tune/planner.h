@@ -10,8 +10,11 @@ namespace onnxquant {
 /// Makes plans for one model from what tuning has learnt so far.
 class Planner {
  public:
-  /// With `--method auto`, equalizes the model. It and the options must outlive the planner.
-  Planner(Model& model, Statistics statistics, const QuantOptions& options);
+  /// With `--method auto` and `may_equalize`, equalizes the model. It and the options must outlive
+  /// the planner.
+  Planner(Model& model, Statistics statistics, const QuantOptions& options, bool may_equalize);
+
+  bool has_equalized() const { return !equalized_.empty(); }
 
   /// Lets later plans compensate for rounding, within blocks of weights of about that size.
   void learn_covariances(const SampleSource& samples, int64_t block_size);

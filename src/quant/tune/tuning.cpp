@@ -41,6 +41,12 @@ std::string describe(const Plan& plan, const Noise& noise) {
              fixed(plan.predicted_speedup.value_or(1), 2), "x");
 }
 
+/// Up to the rounding of float32, on one sample.
+bool computes_the_same(const Model& model, const Model& rewritten, const SampleSource& samples) {
+  constexpr double kSameDb = 60;
+  return Trial(model, samples, 1).noise_of(rewritten).worst_sqnr_db() >= kSameDb;
+}
+
 class Tuner {
  public:
   Tuner(Tuned& tuned, Planner& planner, const SampleSource& samples, const QuantOptions& options,
@@ -125,13 +131,18 @@ class Tuner {
 Tuned tune(const Model& model, const Statistics& statistics, const SampleSource* samples,
            const QuantOptions& options) {
   Tuned tuned{.model = model.clone()};
-  Planner planner(*tuned.model, statistics, options);
-  if (samples && options.effort != Effort::kFast) {
-    Tuner(tuned, planner, *samples, options, work_per_sample(model, statistics)).run();
-  } else {
-    tuned.plan = planner.plan({});
+  std::optional<Planner> planner(std::in_place, *tuned.model, statistics, options, true);
+  if (samples && planner->has_equalized() && !computes_the_same(model, *tuned.model, *samples)) {
+    log_debug("equalization changed what the model computes, and is dropped");
+    tuned.model = model.clone();
+    planner.emplace(*tuned.model, statistics, options, false);
   }
-  tuned.techniques = planner.techniques(tuned.plan);
+  if (samples && options.effort != Effort::kFast) {
+    Tuner(tuned, *planner, *samples, options, work_per_sample(model, statistics)).run();
+  } else {
+    tuned.plan = planner->plan({});
+  }
+  tuned.techniques = planner->techniques(tuned.plan);
   return tuned;
 }
 
