@@ -1,10 +1,10 @@
+#include <algorithm>
 #include <climits>
 #include <filesystem>
-#include <list>
 
 #include "model_writer.h"
 #include "onnxquant/io/model_file.h"
-#include "onnxquant/support/atomic_file.h"
+#include "onnxquant/support/staged_files.h"
 
 namespace onnxquant {
 namespace {
@@ -19,70 +19,61 @@ bool is_taken(const std::string& path) {
   return fs::exists(fs::symlink_status(path, missing));
 }
 
-/// Files that are all written in full before the first of them appears.
-class PendingFiles {
- public:
-  explicit PendingFiles(const Model& model) : model_(model) {}
+bool is_source(const Model& model, const std::string& path) {
+  std::error_code missing;
+  return std::ranges::any_of(model.source_files, [&](const std::string& source) {
+    return fs::equivalent(path, source, missing);
+  });
+}
 
-  uint64_t add(const std::string& path, const Message& contents) {
-    for (const std::string& source : model_.source_files) check_not_input(path, source);
-    AtomicFile& file = files_.emplace_back(path);
+uint64_t stage(const Message& contents, const std::string& path, StagedFiles& files) {
+  return files.add(path, [&](AtomicFile& file) {
     contents.write([&](std::string_view bytes) { file.write(bytes); });
-    return file.size();
-  }
+  });
+}
 
-  uint64_t add_with_data(const std::string& path, const std::string& data_path) {
-    const EncodedModel encoded = write_model(model_, fs::path(data_path).filename().string());
-    require(encoded.model.size() <= kLargestModelFile, "cannot write ", quote(path),
-            ": even without its weights, the model is over ONNX's limit of 2 GiB");
-    const uint64_t data_bytes =
-        encoded.external_data.size() == 0 ? 0 : add(data_path, encoded.external_data);
-    return data_bytes + add(path, encoded.model);
-  }
-
-  void commit_in_order() {
-    for (AtomicFile& file : files_) file.commit();
-  }
-
-  void remove_unless_source(const std::string& path) const {
-    std::error_code ignored;
-    for (const std::string& source : model_.source_files) {
-      if (fs::equivalent(path, source, ignored)) return;
-    }
-    fs::remove(path, ignored);
-  }
-
- private:
-  const Model& model_;
-  std::list<AtomicFile> files_;
-};
+uint64_t stage_pair(const Model& model, const std::string& path, const std::string& data_path,
+                    StagedFiles& files) {
+  const EncodedModel encoded = write_model(model, fs::path(data_path).filename().string());
+  require(encoded.model.size() <= kLargestModelFile, "cannot write ", quote(path),
+          ": even without its weights, the model is over ONNX's limit of 2 GiB");
+  const uint64_t data_bytes =
+      encoded.external_data.size() == 0 ? 0 : stage(encoded.external_data, data_path, files);
+  return data_bytes + stage(encoded.model, path, files);
+}
 
 /// Two files cannot be replaced at once. So an earlier pair is first replaced by a model whose
 /// data has an interim name; that frees the data's final name, and every step leaves a whole model.
-uint64_t save_with_data(const Model& model, const std::string& path) {
-  const std::string data_path = path + ".data";
+uint64_t stage_with_data(const Model& model, const std::string& path, StagedFiles& files) {
+  const std::string data_path = external_data_path(path);
   const auto interim_path = [&](int serial) { return cat(path, ".interim-", serial, ".data"); };
   // A run that was killed may have left one that the earlier model still needs.
   int serial = 1;
   while (is_taken(interim_path(serial))) ++serial;
 
-  PendingFiles files(model);
-  if (is_taken(path) && is_taken(data_path)) files.add_with_data(path, interim_path(serial));
-  const uint64_t bytes = files.add_with_data(path, data_path);
-  files.commit_in_order();
-  for (; serial > 0; --serial) files.remove_unless_source(interim_path(serial));
-  return bytes;
+  if (is_taken(path) && is_taken(data_path)) stage_pair(model, path, interim_path(serial), files);
+  for (; serial > 0; --serial) {
+    if (!is_source(model, interim_path(serial))) files.remove_on_commit(interim_path(serial));
+  }
+  return stage_pair(model, path, data_path, files);
 }
 
 }  // namespace
 
-uint64_t save_model(const Model& model, const std::string& path, const SaveOptions& options) {
-  if (options.external_data) return save_with_data(model, path);
+std::string external_data_path(const std::string& model_path) { return model_path + ".data"; }
+
+uint64_t stage_model(const Model& model, const std::string& path, const SaveOptions& options,
+                     StagedFiles& files) {
+  if (options.external_data) return stage_with_data(model, path, files);
   const Message whole = write_model(model, "").model;
-  if (whole.size() > kLargestModelFile) return save_with_data(model, path);
-  PendingFiles files(model);
-  const uint64_t bytes = files.add(path, whole);
-  files.commit_in_order();
+  return whole.size() > kLargestModelFile ? stage_with_data(model, path, files)
+                                          : stage(whole, path, files);
+}
+
+uint64_t save_model(const Model& model, const std::string& path, const SaveOptions& options) {
+  StagedFiles files;
+  const uint64_t bytes = stage_model(model, path, options, files);
+  files.commit([] {});
   return bytes;
 }
 

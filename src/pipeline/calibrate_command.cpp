@@ -2,10 +2,10 @@
 #include "onnxquant/calib/calibrate.h"
 #include "onnxquant/calib/statistics_file.h"
 #include "onnxquant/pipeline/commands.h"
-#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/hash.h"
 #include "onnxquant/support/log.h"
+#include "onnxquant/support/terminal.h"
 #include "prepared_model.h"
 
 namespace onnxquant {
@@ -38,21 +38,23 @@ std::vector<size_t> shard_indices(size_t count, int shard, int shard_count) {
   return indices;
 }
 
-std::string write_statistics(const StatisticsFile& file, const std::string& path) {
+std::string write_statistics(const StatisticsFile& file, const std::string& path,
+                             Outputs& outputs) {
   const std::string bytes = encode_statistics(file);
-  write_file(path, bytes);
-  return cat("Wrote ", path, " (", human_bytes(bytes.size()),
+  outputs.write(path, bytes);
+  return cat("Wrote ", printable(path), " (", human_bytes(bytes.size()),
              "): ", counted(std::ssize(file.statistics.tensors), "tensor"), " over ",
              counted(file.statistics.samples, "sample"));
 }
 
 }  // namespace
 
-std::string calibrate_command(const CalibrateRequest& request) {
+std::string calibrate_command(const CalibrateRequest& request, Outputs& outputs) {
   require<UsageError>(request.shard >= 1 && request.shard <= request.shard_count,
                       "there is no shard ", request.shard, " of ", request.shard_count);
   const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
-  check_output(request.output, *model, {request.samples.path});
+  outputs.protect(*model);
+  outputs.claim(request.output, FileKind::kStatistics);
   const OpenedSamples opened = open_samples(request.samples, *model);
   if (const std::string unknown = describe_unsupported_operators(*model); !unknown.empty()) {
     log_warning(cat("cannot run ", unknown,
@@ -66,16 +68,18 @@ std::string calibrate_command(const CalibrateRequest& request) {
                             .shard_count = request.shard_count,
                             .shards = {request.shard},
                             .statistics = calibrate(*model, *shard)};
-  std::string text = write_statistics(file, request.output);
+  std::string text = write_statistics(file, request.output, outputs);
   if (request.shard_count > 1) text += cat(", shard ", request.shard, '/', request.shard_count);
   return cat(text, "; ", counted(opened.files_used, "file"), " found, ", opened.files_skipped,
              " skipped");
 }
 
-std::string merge_command(const std::vector<std::string>& inputs, const std::string& output) {
-  for (const std::string& input : inputs) check_output_path(output, input);
+std::string merge_command(const std::vector<std::string>& inputs, const std::string& output,
+                          Outputs& outputs) {
+  for (const std::string& input : inputs) outputs.protect(input);
+  outputs.claim(output, FileKind::kStatistics);
   const StatisticsFile file = merge_statistics(inputs);
-  const std::string text = write_statistics(file, output);
+  const std::string text = write_statistics(file, output, outputs);
   const std::string missing = describe_missing_shards(file);
   return cat(text, missing.empty() ? "" : "; ", missing);
 }

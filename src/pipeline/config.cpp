@@ -106,7 +106,7 @@ void apply_setting(const Setting& setting, const Json& value, const std::string&
       require(!text.empty(), "the path is empty");
       text = std::filesystem::path(path).parent_path() / text;
     }
-    setting.apply(settings, text);
+    give_setting(setting, text, Settings::Source::kConfig, settings);
   }
 }
 

@@ -10,10 +10,10 @@
 
 namespace onnxquant {
 
-Report dynamic_command(const QuantizeRequest& request) {
+Report dynamic_command(const QuantizeRequest& request, Outputs& outputs) {
   const Target& target = target_for(request.quant);
   const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
-  check_output(request.output, *model);
+  outputs.claim_model(request.output, *model, request.save);
   Report report = start_report("dynamic", request, *model);
   const Plan plan = plan_dynamic(*model, target, request.quant);
   describe_plan(report, *model, plan);
@@ -37,7 +37,7 @@ Report dynamic_command(const QuantizeRequest& request) {
         "samples");
   }
   emit(*model, plan);
-  report.output_bytes = save_model(*model, request.output, request.save);
+  report.output_bytes = outputs.write_model(*model, request.output, request.save);
   return report;
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "inspection.h"
+#include "onnxquant/support/terminal.h"
 #include "onnxquant/support/text.h"
 
 namespace onnxquant {
@@ -14,14 +15,10 @@ constexpr size_t kWidestColumn = 48;
 
 using Row = std::array<std::string, 3>;
 
-// Escaped, but without the quotes.
-std::string printable(const std::string& name) {
-  const std::string quoted = quote(name);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
-std::string section(std::string_view title, const std::vector<Row>& rows, size_t most = SIZE_MAX) {
+std::string section(std::string_view title, std::vector<Row> rows, size_t most = SIZE_MAX) {
   if (rows.empty()) return "";
+  // Before the columns are measured.
+  for (Row& row : rows) std::ranges::transform(row, row.begin(), printable);
   const std::span shown = std::span(rows).first(std::min(rows.size(), most));
   std::array<size_t, 3> widths{};
   for (const Row& row : shown) {
@@ -48,7 +45,7 @@ std::string list_text(const Dims& dims) {
 }
 
 Row value_row(const std::string& name, const Type& type) {
-  return {printable(name),
+  return {name,
           cat(type.is_optional ? "optional " : "", type.is_sequence ? "sequence of " : "",
               type.element),
           cat(type.shape ? list_text(*type.shape) : "unknown rank",
@@ -135,7 +132,7 @@ std::string inspection_text(const Inspection& inspection, bool all_values) {
   }
   unsupported.reserve(inspection.unsupported.size());
   for (const Node* node : inspection.unsupported) {
-    unsupported.push_back({printable(node->qualified_type()), node->describe()});
+    unsupported.push_back({node->qualified_type(), node->describe()});
   }
   const size_t most = all_values ? SIZE_MAX : kMostRows;
   return cat(section("Inputs", inputs, most), section("Outputs", outputs, most),

@@ -4,7 +4,6 @@
 
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/io/model_file.h"
-#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/log.h"
 #include "onnxquant/support/text.h"
 
@@ -47,13 +46,6 @@ PreparedModel load_prepared_model(const std::string& path, const PrepareOptions&
   warn_of_hardware_nodes(*model, path);
   const PrepareSummary summary = prepare(*model, options);
   return {std::move(model), summary};
-}
-
-void check_output(const std::string& output, const Model& model,
-                  const std::vector<std::string>& others) {
-  for (const std::string& source : model.source_files) check_not_input(output, source);
-  const AtomicFile trial(output);
-  for (const std::string& other : others) check_not_input(output, other);
 }
 
 std::string describe_unsupported_operators(const Model& model) {

@@ -16,11 +16,6 @@ struct PreparedModel {
 /// warns if a runtime has compiled it for its hardware.
 PreparedModel load_prepared_model(const std::string& path, const PrepareOptions& options = {});
 
-/// Fails now, before long work, if `output` cannot be written, or is one of the model's files or of
-/// `others`.
-void check_output(const std::string& output, const Model& model,
-                  const std::vector<std::string>& others = {});
-
 /// "'mmcv::nms' (2 nodes), 'Foo' (1 node)": what the executor cannot run, apart from the nodes
 /// of that warning. Empty if there is nothing.
 std::string describe_unsupported_operators(const Model& model);

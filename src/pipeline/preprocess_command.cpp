@@ -1,7 +1,6 @@
 #include <filesystem>
 
 #include "onnxquant/pipeline/commands.h"
-#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/text.h"
 #include "prepared_model.h"
 
@@ -22,13 +21,13 @@ std::string describe_changes(const PrepareSummary& summary) {
 
 }  // namespace
 
-std::string preprocess_command(const PreprocessRequest& request) {
+std::string preprocess_command(const PreprocessRequest& request, Outputs& outputs) {
   std::string output = request.output;
   if (output.empty()) output = std::filesystem::path(request.input).replace_extension(".pre.onnx");
-  check_output_path(output, request.input);
 
   const auto [model, summary] = load_prepared_model(request.input, request.prepare);
-  const uint64_t bytes = save_model(*model, output, request.save);
+  outputs.claim_model(output, *model, request.save);
+  const uint64_t bytes = outputs.write_model(*model, output, request.save);
   std::string text = describe_changes(summary) + '\n';
   if (const std::string unknown = describe_unsupported_operators(*model); !unknown.empty()) {
     text += cat("Unknown operators, kept as they are: ", unknown, '\n');

@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "file_kinds.h"
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/pipeline/commands.h"
 #include "onnxquant/samples/npz.h"
-#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/progress.h"
+#include "onnxquant/support/terminal.h"
 #include "prepared_model.h"
 
 namespace onnxquant {
@@ -64,31 +65,53 @@ void make_output_folder(const RunRequest& request) {
   require(!error, "cannot make the folder ", quote(request.output_folder), ": ", error.message());
 }
 
+/// Samples and results are both npz files. Only a sample holds an input.
+void check_not_a_sample(const std::string& path, const Model& model) {
+  for (const std::string& name : npz_names(path)) {
+    require(std::ranges::count(model.graph().inputs(), name, &Value::name) == 0 ||
+                std::ranges::count(model.graph().output_slots, name, &OutputSlot::name) > 0,
+            quote(path), " is a sample, which would be lost: it holds the input ", quote(name),
+            "; choose another output folder");
+  }
+}
+
+std::vector<std::string> claim_files(const RunRequest& request, const Model& model, size_t count,
+                                     Outputs& outputs) {
+  outputs.protect(model);
+  for (const std::string& file : array_files(request.samples.path)) outputs.protect(file);
+  make_output_folder(request);
+  std::vector<std::string> paths;
+  for (size_t index = 0; index < count; ++index) {
+    paths.push_back(cat(request.output_folder, '/', file_name(index, count)));
+    outputs.claim(paths.back(), FileKind::kArrays);
+    if (kind_of_file(paths.back())) check_not_a_sample(paths.back(), model);
+  }
+  return paths;
+}
+
 }  // namespace
 
-std::string run_command(const RunRequest& request) {
+std::string run_command(const RunRequest& request, Outputs& outputs) {
   const std::unique_ptr<Model> model =
       load_prepared_model(request.input, {.optimize = request.prepare}).model;
   const std::shared_ptr<const SampleSource> samples = open_samples(request.samples, *model).source;
-  make_output_folder(request);
+  const std::vector<std::string> paths = claim_files(request, *model, samples->size(), outputs);
   const Executor executor(*model);
   Progress progress("Running", std::ssize(*samples));
   executor.for_each_sample(samples->size(), [&](size_t index) {
     const Feeds feeds = samples->load(index);
-    NamedTensors outputs;
+    NamedTensors results;
     try {
-      outputs = compute_outputs(executor, model->graph(), feeds);
+      results = compute_outputs(executor, model->graph(), feeds);
     } catch (const Error& error) {
       fail(quote(request.input), " fails on the sample ", samples->label(index), ": ",
            error.what());
     }
-    const std::string path = cat(request.output_folder, '/', file_name(index, samples->size()));
-    check_not_input(path, request.samples.path);
-    write_npz(path, outputs);
+    outputs.write(paths[index], [&](AtomicFile& file) { write_npz(file, results); });
     progress.advance();
   });
   return cat("Wrote the outputs of ", counted(std::ssize(*samples), "sample"), " to ",
-             request.output_folder);
+             printable(request.output_folder));
 }
 
 }  // namespace onnxquant

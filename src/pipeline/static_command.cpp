@@ -31,6 +31,8 @@ void check_request(const QuantizeRequest& request) {
   const bool has_samples = !request.samples.path.empty();
   require<UsageError>(has_samples || !request.statistics.empty(),
                       "static needs samples (--calib) or their statistics (--stats)");
+  require<UsageError>(has_samples || request.quant.effort != Effort::kBest,
+                      "--effort best tunes on samples: add --calib");
   if (request.quant.keep_sqnr_db) {
     require<UsageError>(has_samples, "--keep-sqnr measures on samples: add --calib");
     require<UsageError>(request.quant.effort != Effort::kFast,
@@ -70,10 +72,10 @@ void append(std::vector<std::string>& lines, const std::vector<std::string>& mor
 
 }  // namespace
 
-Report static_command(const QuantizeRequest& request) {
+Report static_command(const QuantizeRequest& request, Outputs& outputs) {
   check_request(request);
   const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
-  check_output(request.output, *model, {request.samples.path, request.statistics});
+  outputs.claim_model(request.output, *model, request.save);
   Report report = start_report("static", request, *model);
   report.method = method_name(request.quant.ranges.method);
   report.effort = effort_name(request.quant.effort);
@@ -110,7 +112,7 @@ Report static_command(const QuantizeRequest& request) {
       !(report.comparison && passes_gate(*report.comparison, *request.min_sqnr_db));
 
   if (!report.gate_missed) {
-    report.output_bytes = save_model(*tuned.model, request.output, request.save);
+    report.output_bytes = outputs.write_model(*tuned.model, request.output, request.save);
   }
   return report;
 }

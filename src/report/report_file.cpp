@@ -1,6 +1,5 @@
 #include "onnxquant/report/report_file.h"
 
-#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/error.h"
 
 namespace onnxquant {
@@ -10,8 +9,8 @@ void check_report_name(std::string_view path) {
                       "expected a name that ends in .json or .html, but got ", quote(path));
 }
 
-void write_report(const Report& report, const std::string& path) {
-  write_file(path, path.ends_with(".json") ? report_json(report) : report_html(report));
+std::string report_for_file(const Report& report, std::string_view path) {
+  return path.ends_with(".json") ? report_json(report) : report_html(report);
 }
 
 }  // namespace onnxquant

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnxquant/measure/comparison.h"
+#include "onnxquant/support/terminal.h"
 #include "onnxquant/support/text.h"
 #include "tallies.h"
 
@@ -19,7 +20,7 @@ constexpr size_t kLayersShown = 10;
 void add_lines(std::string& text, std::string label, const std::vector<std::string>& lines) {
   for (const std::string& line : lines) {
     label.resize(10, ' ');
-    text += cat(label, line, '\n');
+    text += cat(label, printable(line), '\n');
     label.clear();
   }
 }

@@ -179,7 +179,7 @@ void ZipWriter::add(std::string_view name, std::string_view head, std::string_vi
   file_.write(body);
 }
 
-void ZipWriter::commit() {
+void ZipWriter::finish() {
   const uint64_t start = file_.size();
   std::string end;
   // NumPy knows an empty archive only by the plain end record at its start.
@@ -202,7 +202,6 @@ void ZipWriter::commit() {
   append_number(end, std::min(start, kSeeZip64), 4);
   append_number(end, 0, 2);
   file_.write(directory_ + end);
-  file_.commit();
 }
 
 }  // namespace onnxquant

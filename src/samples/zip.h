@@ -30,13 +30,13 @@ void check_crc(const ZipEntry& entry, FunctionRef<void(std::string_view)> done);
 /// Writes zip64 without compression or time stamps.
 class ZipWriter {
  public:
-  explicit ZipWriter(const std::string& path) : file_(path) {}
+  explicit ZipWriter(AtomicFile& file) : file_(file) {}
   /// The member's content is `head` followed by `body`.
   void add(std::string_view name, std::string_view head, std::string_view body);
-  void commit();
+  void finish();
 
  private:
-  AtomicFile file_;
+  AtomicFile& file_;
   std::string directory_;
   uint64_t count_ = 0;
 };

@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <random>
+#include <utility>
 
 #include "onnxquant/support/error.h"
 
@@ -22,18 +24,25 @@ std::string folder_of(const std::string& path) {
 
 std::string descriptor_path(int descriptor) { return cat("/proc/self/fd/", descriptor); }
 
+bool exchange_files(const std::string& a, const std::string& b) {
+  return renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   require(!path_.empty(), "the output's path is empty");
   struct stat existing{};
   const bool exists = stat(path_.c_str(), &existing) == 0;
+  if (!exists && errno == ENAMETOOLONG) fail_with_errno();
   require(!exists || S_ISREG(existing.st_mode), "cannot write ", quote(path_), ": it is ",
           S_ISDIR(existing.st_mode) ? "a folder" : "not a regular file");
 
+  // Not the process id, which is the same in every container.
+  static const unsigned kProcess = std::random_device()();
   static std::atomic<int> serial = 0;
   const std::string folder = folder_of(path_);
-  temporary_path_ = cat(folder, "/.onnxquant-", getpid(), '-', serial++, ".partial");
+  temporary_path_ = cat(folder, "/.onnxquant-", kProcess, '-', serial++, ".partial");
   constexpr mode_t kMode = 0666;
   if (access("/proc/self/fd", F_OK) == 0) {
     descriptor_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kMode);
@@ -47,7 +56,7 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
 }
 
 AtomicFile::~AtomicFile() {
-  close(descriptor_);
+  if (descriptor_ >= 0) ::close(descriptor_);
   if (has_temporary_name_) unlink(temporary_path_.c_str());
 }
 
@@ -60,8 +69,13 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
-void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0) fail_with_errno();
+void AtomicFile::sync() const {
+  if (descriptor_ >= 0 && fsync(descriptor_) != 0) fail_with_errno();
+}
+
+void AtomicFile::close() {
+  if (descriptor_ < 0) return;
+  sync();
   if (!has_temporary_name_) {
     if (linkat(AT_FDCWD, descriptor_path(descriptor_).c_str(), AT_FDCWD, temporary_path_.c_str(),
                AT_SYMLINK_FOLLOW) != 0) {
@@ -69,8 +83,21 @@ void AtomicFile::commit() {
     }
     has_temporary_name_ = true;
   }
+  if (::close(std::exchange(descriptor_, -1)) != 0) fail_with_errno();
+}
+
+void AtomicFile::commit() {
+  close();
+  struct stat existing{};
+  is_new_ = lstat(path_.c_str(), &existing) != 0;
+  if (!is_new_ && !S_ISDIR(existing.st_mode) && exchange_files(temporary_path_, path_)) return;
   if (std::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail_with_errno();
   has_temporary_name_ = false;
+}
+
+void AtomicFile::revert() {
+  if (is_new_) unlink(path_.c_str());
+  if (has_temporary_name_) exchange_files(temporary_path_, path_);
 }
 
 void AtomicFile::fail_with_errno() const {
@@ -82,17 +109,6 @@ void write_file(const std::string& path, std::string_view bytes) {
   AtomicFile file(path);
   file.write(bytes);
   file.commit();
-}
-
-void check_not_input(const std::string& output, const std::string& input) {
-  std::error_code missing;
-  require(!std::filesystem::equivalent(output, input, missing), "the output ", quote(output),
-          " is the same file as the input ", quote(input), "; choose another name");
-}
-
-void check_output_path(const std::string& output, const std::string& input) {
-  check_not_input(output, input);
-  const AtomicFile trial(output);
 }
 
 }  // namespace onnxquant

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <memory>
 
+#include "onnxquant/support/terminal.h"
+
 namespace onnxquant {
 namespace {
 
@@ -19,7 +21,7 @@ void write(spdlog::level::level_enum level, std::string_view message) {
     made->set_level(spdlog::level::debug);
     return made;
   }();
-  logger->log(level, spdlog::string_view_t(message.data(), message.size()));
+  logger->log(level, spdlog::string_view_t(printable(message)));
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdio>
 
+#include "onnxquant/support/terminal.h"
+
 namespace onnxquant {
 
 void append_text(std::string& text, std::string_view part) { text += part; }
@@ -22,18 +24,7 @@ void append_text(std::string& text, const std::vector<int64_t>& part) {
   text += ']';
 }
 
-std::string quote(std::string_view name) {
-  constexpr std::string_view kHex = "0123456789abcdef";
-  std::string text = "'";
-  for (const unsigned char c : name) {
-    if (c < 0x20 || c == 0x7f) {
-      text += cat("\\x", kHex[c >> 4], kHex[c & 15]);
-    } else {
-      text += static_cast<char>(c);
-    }
-  }
-  return text + "'";
-}
+std::string quote(std::string_view name) { return cat('\'', printable(name), '\''); }
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);

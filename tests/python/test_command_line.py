@@ -68,6 +68,11 @@ def test_help_has_an_example(command):
         ([*STATIC, "--report", "r.txt"], ".json or .html"),
         ([*STATIC, "--quantize_mode", "fp8"], "int8"),
         ([*STATIC, "--dq_only"], "--dq_only: not supported"),
+        ([*STATIC, "--percentile", "99"], "--method percentile"),
+        ([*STATIC, "--percentile", "99", "--method", "mse"], "--method percentile"),
+        ([*STATIC, "--calib", "stacked.npy"], "--calib: it is given twice"),
+        ([*STATIC, "--per-tensor", "--per-channel"], "contradicts"),
+        (["static", "--stats", "s", "--effort", "best", *STATIC[-2:]], "add --calib"),
         (["calibrate", "--calib", "calib", "--shard", "3/2", "model.onnx", "s"], "--shard"),
     ],
 )
@@ -120,6 +125,56 @@ def test_flags_win_over_the_config_file_and_paths_start_from_it(tmp_path):
     onnxquant("static", "--method", "minmax", "--config", "settings/q.json", *STATIC[-2:])
     assert json.loads((tmp_path / "settings" / "r.json").read_text())["method"] == "minmax"
     assert quantized_layers(tmp_path / "settings" / "r.json") == ["decoder"]
+
+
+def test_one_config_file_serves_every_command(tmp_path):
+    nodes = [{"match": "op:Conv", "method": "percentile"}, {"match": "encoder", "quantize": False}]
+    config = {"calib": "calib", "min-sqnr": 15, "percentile": 99, "report": "r.json"}
+    (tmp_path / "q.json").write_text(json.dumps({**config, "nodes": nodes}))
+    assert "compare" in onnxquant("dynamic", "--config", "q.json", *STATIC[-2:]).stderr
+    assert quantized_layers(tmp_path / "r.json") == ["decoder"]
+    onnxquant("compare", "--config", "q.json", *STATIC[-2:])
+    onnxquant("static", "--config", "q.json", "--allow-unmatched", *STATIC[-2:])
+    (tmp_path / "q.json").write_text(json.dumps({**config, "method": "percentile"}))
+    onnxquant("static", "--config", "q.json", "--method", "mse", *STATIC[-2:])
+
+
+def test_a_flag_that_statistics_make_needless_says_so():
+    onnxquant("calibrate", "--calib", "calib", "model.onnx", "s")
+    static = "static", "--stats", "s", *STATIC[-2:]
+    assert "--samples has no effect" in onnxquant(*static, "--samples", 2).stderr
+    assert "--calib has no effect" in onnxquant(*static, "--calib=calib", "--effort=fast").stderr
+    assert "has no effect" not in onnxquant(*static, "--calib=calib", "--samples", 2).stderr
+
+
+def test_no_text_of_the_users_steers_the_terminal(tmp_path):
+    evil = "\x1b[2J\x9b\x7f\u202e\r\nerror: forged"
+    model = onnx.load("model.onnx")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = evil
+    model.graph.node[0].name = evil
+    model.graph.node[1].op_type = model.graph.node[1].domain = evil
+    model.opset_import.append(onnx.helper.make_opsetid(evil, 1))
+    path = save_model(model, tmp_path, evil)
+    odd = evil + os.fsdecode(b"\x9b")
+    for line in (
+        ["inspect", "--all", path],
+        ["preprocess", path],
+        ["dynamic", "-v", path, f"{odd}.onnx"],
+        ["static", "-v", "--calib", "calib", path, f"{odd}.onnx"],
+        ["compare", "--data", "calib", path, f"{odd}.onnx"],
+        ["calibrate", "--calib", "calib", path, f"{odd}.stats"],
+        ["run", "--data", "calib", path, odd],
+        ["run", "--data", "calib", "model.onnx", odd],
+        ["static", f"--{odd}"],
+    ):
+        done = subprocess.run([BINARY, *line], capture_output=True)
+        text = (done.stdout + done.stderr).decode()
+        assert text
+        assert all(each.isprintable() for each in text.split("\n")), line
+        assert "\nerror: forged" not in text, line
+    printed = onnxquant("inspect", "--json", path).stdout
+    assert printed.replace("\n", "").isprintable()
+    assert json.dumps(evil)[1:-1] in json.dumps(json.loads(printed))
 
 
 def test_onnx_runtimes_preprocess_flags(tmp_path):

@@ -124,13 +124,15 @@ KILLER = """
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-int renameat(int, const char*, int, const char*);
-int rename(const char* from, const char* to) {
+#include <sys/syscall.h>
+#include <unistd.h>
+int renameat2(int here, const char* from, int there, const char* to, unsigned flags) {
   static int count;
-  int result = renameat(AT_FDCWD, from, AT_FDCWD, to);
-  if (++count == atoi(getenv("KILL_AFTER_RENAME"))) raise(SIGKILL);
+  int result = syscall(SYS_renameat2, here, from, there, to, flags);
+  if (result == 0 && ++count == atoi(getenv("KILL_AFTER_RENAME"))) raise(SIGKILL);
   return result;
 }
+int rename(const char* from, const char* to) { return renameat2(AT_FDCWD, from, AT_FDCWD, to, 0); }
 """
 
 
@@ -149,7 +151,8 @@ def test_a_kill_between_any_two_steps_leaves_a_whole_model(tmp_path, earlier_out
         status = 0 if step == 99 else -signal.SIGKILL
         onnxquant("preprocess", "--external-data", source, output, env=env, status=status)
         assert weights_of(output) == (before if step == 1 else weights_of(new))
-    assert names_in(output.parent) == ["model.onnx", "model.onnx.data"]
+    names = [name for name in names_in(output.parent) if not name.endswith(".partial")]
+    assert names == ["model.onnx", "model.onnx.data"]
 
 
 def peak_bytes(*args):

@@ -183,6 +183,7 @@ def test_a_cache_stands_in_for_the_reader(tmp_path, out):
         ({"quant_format": QuantFormat.QOperator}, "QOperator"),
         ({"calibration_providers": ["CUDAExecutionProvider"]}, "calibration_providers"),
         ({"extra_options": {"CalibMovingAverage": True}}, "CalibMovingAverage"),
+        ({"extra_options": {"CalibPercentile": 99.0}}, "CalibPercentile"),
         ({"extra_options": {"Misspelt": False}}, "Misspelt"),
     ],
 )

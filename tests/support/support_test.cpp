@@ -5,6 +5,8 @@
 #include "onnxquant/support/cores.h"
 #include "onnxquant/support/mapped_file.h"
 #include "onnxquant/support/parallel.h"
+#include "onnxquant/support/staged_files.h"
+#include "onnxquant/support/terminal.h"
 #include "testing/expectations.h"
 #include "testing/scratch_folder.h"
 
@@ -67,12 +69,25 @@ TEST(AtomicFile, KeepsTheOldFileUntilCommit) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
 }
 
-TEST(AtomicFile, RefusesTheInputUnderAnotherName) {
+TEST(StagedFiles, AFailedCommitPutsTheEarlierFilesBack) {
   const ScratchFolder folder;
-  write_file(folder / "in", "model");
-  std::filesystem::create_symlink(folder / "in", folder / "link");
-  EXPECT_TRUE(fails_with("same file", [&] { check_output_path(folder / "link", folder / "in"); }));
-  EXPECT_TRUE(fails_with("does not exist", [&] { check_output_path(folder / "a/b", ""); }));
+  write_file(folder / "old", "kept");
+  {
+    StagedFiles files;
+    for (const char* name : {"old", "new", "old", "blocked"}) {
+      files.add(folder / name, [](AtomicFile& file) { file.write("lost"); });
+    }
+    std::filesystem::create_directory(folder / "blocked");
+    EXPECT_TRUE(fails_with("blocked", [&] { files.commit([] {}); }));
+  }
+  EXPECT_EQ(MappedFile(folder / "old").bytes(), "kept");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
+}
+
+TEST(Terminal, EscapesControlsAndKeepsEveryScript) {
+  EXPECT_EQ(printable("a\n\x7f\xc2\x9b"), R"(a\x0a\u007f\u009b)");
+  EXPECT_EQ(printable("\x9b\xc0\x9b\xed\xa0\x80\xe2\x80"), R"(\x9b\xc0\x9b\xed\xa0\x80\xe2\x80)");
+  EXPECT_EQ(printable("é 層 שם 🙂"), "é 層 שם 🙂");
 }
 
 TEST(MappedFile, EvictionLosesNoBytes) {

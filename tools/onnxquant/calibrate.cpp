@@ -26,10 +26,9 @@ CommandPointer make_calibrate_command(CLI::App& program) {
   command->set_action([request](Command& self) {
     request->samples = self.settings().request.samples;
     self.require_argument("IN", request->input);
-    self.require_output("STATS", request->output);
+    self.require_argument("STATS", request->output);
     self.require_argument("--calib", request->samples.path);
-    print_result(calibrate_command(*request));
-    return kDone;
+    return self.finish(calibrate_command(*request, self.outputs()));
   });
   return command;
 }

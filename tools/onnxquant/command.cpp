@@ -2,16 +2,16 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cstdio>
+#include <csignal>
 
 #include "onnxquant/compute/isa.h"
 #include "onnxquant/pipeline/config.h"
 #include "onnxquant/pipeline/setting_values.h"
-#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/log.h"
 #include "onnxquant/support/mapped_file.h"
 #include "onnxquant/support/parallel.h"
+#include "onnxquant/support/terminal.h"
 
 namespace onnxquant {
 namespace {
@@ -60,11 +60,6 @@ void Command::require_argument(std::string_view name, const std::string& value) 
                       " --help`");
 }
 
-void Command::require_output(std::string_view name, const std::string& path) const {
-  require_argument(name, path);
-  check_not_input(path, config_);
-}
-
 void Command::add_option(std::string_view flags, Arity arity, std::string_view value_name,
                          std::string_view help, Handler handler) {
   CLI::Option* option = arity == Arity::kSwitch ? app_->add_flag(std::string(flags))
@@ -102,7 +97,7 @@ void Command::add_settings(std::initializer_list<Setting::Group> groups,
     add_option(setting.name == "calib" ? std::string(samples_flag) : cat("--", setting.name),
                setting.kind == Setting::Kind::kSwitch ? Arity::kSwitch : Arity::kValue,
                setting.value_name, setting.help,
-               [this, &setting](const std::string& text) { setting.apply(settings_, text); });
+               [this, &setting](const std::string& text) { set(setting.name, text); });
   }
   heading_ = "OPTIONS";
 }
@@ -113,7 +108,7 @@ void Command::add_config_option() {
 }
 
 void Command::set(std::string_view setting, std::string_view text) {
-  find_setting(setting)->apply(settings_, text);
+  give_setting(*find_setting(setting), text, Settings::Source::kFlag, settings_);
 }
 
 bool Command::was_chosen() const { return app_->parsed(); }
@@ -121,15 +116,18 @@ bool Command::was_chosen() const { return app_->parsed(); }
 ExitCode Command::run() {
   if (!config_.empty()) apply_config(MappedFile(config_).bytes(), config_, settings_);
   for (const auto& handle : deferred_) handle();
+  outputs_.protect(config_);
+  for (const std::string& path : settings_.input_paths) outputs_.protect(path);
   set_thread_count(settings_.threads);
   log_debug(cat("computing with ", compute::active_isa()));
   return action_(*this);
 }
 
-void print_result(std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  if (!text.empty() && !text.ends_with('\n')) std::fputc('\n', stdout);
-  require(std::fflush(stdout) == 0, "cannot write to standard output");
+ExitCode Command::finish(std::string_view result) {
+  // A closed pipe must not end the process halfway through the commit.
+  if (!outputs_.empty()) std::signal(SIGPIPE, SIG_IGN);
+  outputs_.commit([&] { print_result(result); });
+  return kDone;
 }
 
 }  // namespace onnxquant

@@ -32,8 +32,6 @@ class Command {
   void add_arguments(std::string_view name, std::string_view help,
                      std::vector<std::string>& values);
   void require_argument(std::string_view name, const std::string& value) const;
-  /// The same for a file to be written, which must not be the config file.
-  void require_output(std::string_view name, const std::string& path) const;
 
   /// With no help, the option is hidden. Handlers run after the config file is applied.
   void add_option(std::string_view flags, Arity arity, std::string_view value_name,
@@ -46,11 +44,13 @@ class Command {
   void add_settings(std::initializer_list<Setting::Group> groups,
                     std::string_view samples_flag = "--calib");
   void add_config_option();
-  const std::string& config_path() const { return config_; }
 
   /// Applies a setting by its name, as a flag would.
   void set(std::string_view setting, std::string_view text);
   Settings& settings() { return settings_; }
+  Outputs& outputs() { return outputs_; }
+  /// Commits the outputs and prints the result.
+  ExitCode finish(std::string_view result);
 
   void set_action(Action action) { action_ = std::move(action); }
   bool was_chosen() const;
@@ -59,12 +59,11 @@ class Command {
  private:
   CLI::App* app_;
   Settings settings_;
+  Outputs outputs_;
   std::string config_;
   std::string heading_ = "OPTIONS";
   std::vector<std::function<void()>> deferred_;
   Action action_;
 };
-
-void print_result(std::string_view text);
 
 }  // namespace onnxquant

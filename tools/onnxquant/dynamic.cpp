@@ -1,7 +1,24 @@
 #include "commands.h"
-#include "onnxquant/support/error.h"
+#include "onnxquant/support/log.h"
 
 namespace onnxquant {
+namespace {
+
+/// The config file may be that of `static`.
+void leave_out_static_settings(QuantizeRequest& request) {
+  if (request.min_sqnr_db || request.quant.keep_sqnr_db) {
+    log_warning(
+        "the config file sets an SQNR, which `dynamic` has no samples to measure; check the result "
+        "with `onnxquant compare` and the same file");
+  }
+  request.min_sqnr_db.reset();
+  request.quant.activations.reset();
+  request.quant.float_type.reset();
+  std::erase_if(request.quant.overrides,
+                [](const NodeOverride& each) { return !each.quantize && !each.per_channel; });
+}
+
+}  // namespace
 
 CommandPointer make_dynamic_command(CLI::App& program) {
   auto command = std::make_unique<Command>(
@@ -14,11 +31,9 @@ CommandPointer make_dynamic_command(CLI::App& program) {
   command->add_config_option();
   command->set_action([&request](Command& self) {
     self.require_argument("IN", request.input);
-    self.require_output("OUT", request.output);
-    require<UsageError>(!request.min_sqnr_db && !request.quant.keep_sqnr_db,
-                        "the config file sets an SQNR, which `dynamic` has no samples to measure; ",
-                        "use `onnxquant compare --min-sqnr` on the result");
-    return run_reporting(self, [&] { return dynamic_command(request); });
+    self.require_argument("OUT", request.output);
+    leave_out_static_settings(request);
+    return run_reporting(self, [&] { return dynamic_command(request, self.outputs()); });
   });
   return command;
 }

@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "onnxquant/pipeline/setting_values.h"
 
 namespace onnxquant {
 
@@ -11,13 +12,12 @@ CommandPointer make_inspect_command(CLI::App& program) {
   command->add_argument("MODEL", "Any ONNX model", request->input);
   command->add_switch("--json", "Print JSON", request->json);
   command->add_switch("--all", "List every tensor in the text too", request->all_values);
-  command->add_option("--no-prepare", Command::Arity::kSwitch, "",
-                      "Show the graph as it is, without folding",
-                      [request](const std::string&) { request->prepare = false; });
+  command->add_option(
+      "--no-prepare", Command::Arity::kSwitch, "", "Show the graph as it is, without folding",
+      [request](const std::string& text) { request->prepare = !parse_switch(text); });
   command->set_action([request](Command& self) {
     self.require_argument("MODEL", request->input);
-    print_result(inspect_command(*request));
-    return kDone;
+    return self.finish(inspect_command(*request));
   });
   return command;
 }

@@ -13,8 +13,7 @@ CommandPointer make_merge_command(CLI::App& program) {
                       [&output](const std::string& text) { output = text; });
   command->set_action([inputs, &output](Command& self) {
     self.require_argument("--output", output);
-    print_result(merge_command(*inputs, output));
-    return kDone;
+    return self.finish(merge_command(*inputs, output, self.outputs()));
   });
   return command;
 }

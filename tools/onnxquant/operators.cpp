@@ -5,10 +5,7 @@ namespace onnxquant {
 CommandPointer make_operators_command(CLI::App& program) {
   auto command = std::make_unique<Command>(
       program, "operators", "List the operators that the executor runs", "  onnxquant operators");
-  command->set_action([](Command&) {
-    print_result(operators_command());
-    return kDone;
-  });
+  command->set_action([](Command& self) { return self.finish(operators_command()); });
   return command;
 }
 

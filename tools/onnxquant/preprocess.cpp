@@ -15,8 +15,7 @@ CommandPointer make_preprocess_command(CLI::App& program) {
   add_onnxruntime_flags(*command, *request);
   command->set_action([request](Command& self) {
     self.require_argument("IN", request->input);
-    print_result(preprocess_command(*request));
-    return kDone;
+    return self.finish(preprocess_command(*request, self.outputs()));
   });
   return command;
 }

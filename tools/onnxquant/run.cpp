@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "onnxquant/pipeline/setting_values.h"
 
 namespace onnxquant {
 
@@ -11,16 +12,15 @@ CommandPointer make_run_command(CLI::App& program) {
   command->add_argument("OUTDIR", "The folder to write into", request->output_folder);
   command->add_settings({Setting::Group::kSamples, Setting::Group::kImages}, "--data");
   command->add_config_option();
-  command->add_option("--no-prepare", Command::Arity::kSwitch, "",
-                      "Run the graph as it is, without folding",
-                      [request](const std::string&) { request->prepare = false; });
+  command->add_option(
+      "--no-prepare", Command::Arity::kSwitch, "", "Run the graph as it is, without folding",
+      [request](const std::string& text) { request->prepare = !parse_switch(text); });
   command->set_action([request](Command& self) {
     request->samples = self.settings().request.samples;
     self.require_argument("MODEL", request->input);
     self.require_argument("OUTDIR", request->output_folder);
     self.require_argument("--data", request->samples.path);
-    print_result(run_command(*request));
-    return kDone;
+    return self.finish(run_command(*request, self.outputs()));
   });
   return command;
 }

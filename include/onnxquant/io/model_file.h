@@ -18,7 +18,13 @@ struct SaveOptions {
   bool external_data = false;
 };
 
-/// Writes atomically, and never over one of the model's source files. Returns the bytes written.
+class StagedFiles;
+
+std::string external_data_path(const std::string& model_path);
+/// Adds the model's files to `files`, and returns their size.
+uint64_t stage_model(const Model& model, const std::string& path, const SaveOptions& options,
+                     StagedFiles& files);
+/// The same, committed at once, over whatever is there. A command writes through Outputs instead.
 uint64_t save_model(const Model& model, const std::string& path, const SaveOptions& options = {});
 
 /// The size of the files that the model was loaded from.

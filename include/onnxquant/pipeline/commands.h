@@ -7,11 +7,13 @@
 
 #include "onnxquant/io/model_file.h"
 #include "onnxquant/passes/prepare.h"
+#include "onnxquant/pipeline/outputs.h"
 #include "onnxquant/quant/options.h"
 #include "onnxquant/report/report.h"
 #include "onnxquant/samples/sample_source.h"
 
-/// One function for each command. None prints a result: each returns it.
+/// One function for each command. None prints a result: each returns it, and leaves its files in
+/// `outputs` for the caller to commit.
 namespace onnxquant {
 
 struct PreprocessRequest {
@@ -21,7 +23,7 @@ struct PreprocessRequest {
   PrepareOptions prepare;
   SaveOptions save;
 };
-std::string preprocess_command(const PreprocessRequest& request);
+std::string preprocess_command(const PreprocessRequest& request, Outputs& outputs);
 
 struct QuantizeRequest {
   std::string input;
@@ -36,8 +38,8 @@ struct QuantizeRequest {
   SaveOptions save;
 };
 /// If the report's gate is missed, the output has not been written.
-Report static_command(const QuantizeRequest& request);
-Report dynamic_command(const QuantizeRequest& request);
+Report static_command(const QuantizeRequest& request, Outputs& outputs);
+Report dynamic_command(const QuantizeRequest& request, Outputs& outputs);
 
 struct CalibrateRequest {
   std::string input;
@@ -47,8 +49,9 @@ struct CalibrateRequest {
   int shard = 1;
   int shard_count = 1;
 };
-std::string calibrate_command(const CalibrateRequest& request);
-std::string merge_command(const std::vector<std::string>& inputs, const std::string& output);
+std::string calibrate_command(const CalibrateRequest& request, Outputs& outputs);
+std::string merge_command(const std::vector<std::string>& inputs, const std::string& output,
+                          Outputs& outputs);
 
 struct CompareRequest {
   std::string reference;
@@ -77,6 +80,6 @@ struct RunRequest {
   /// Off: the graph runs exactly as the file has it.
   bool prepare = true;
 };
-std::string run_command(const RunRequest& request);
+std::string run_command(const RunRequest& request, Outputs& outputs);
 
 }  // namespace onnxquant

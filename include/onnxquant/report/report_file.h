@@ -14,6 +14,7 @@ std::string report_html(const Report& report);
 
 /// Throws UsageError unless the name ends in .json or .html.
 void check_report_name(std::string_view path);
-void write_report(const Report& report, const std::string& path);
+/// JSON or HTML, as the name says.
+std::string report_for_file(const Report& report, std::string_view path);
 
 }  // namespace onnxquant

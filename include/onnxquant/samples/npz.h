@@ -12,7 +12,15 @@ namespace onnxquant {
 
 using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
-/// Atomic, and the same tensors always give the same bytes.
+class AtomicFile;
+
+/// The same tensors always give the same bytes.
+void write_npz(AtomicFile& file, const NamedTensors& tensors);
 void write_npz(const std::string& path, const NamedTensors& tensors);
+
+/// The names of the arrays in an npz file.
+std::vector<std::string> npz_names(const std::string& path);
+/// The npy and npz files among the samples at `path`.
+std::vector<std::string> array_files(const std::string& path);
 
 }  // namespace onnxquant

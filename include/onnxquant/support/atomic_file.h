@@ -19,24 +19,27 @@ class AtomicFile {
   /// Unbuffered.
   void write(std::string_view bytes);
   uint64_t size() const { return size_; }
+  const std::string& path() const { return path_; }
+  /// Waits until the bytes are on the disk.
+  void sync() const;
+  /// Frees the descriptor, at the price of a temporary name.
+  void close();
   void commit();
+  /// Undoes commit(), where the file system can exchange two files.
+  void revert();
 
  private:
   [[noreturn]] void fail_with_errno() const;
 
   std::string path_;
   std::string temporary_path_;
+  /// After an exchange, it is the earlier file that has this name.
   bool has_temporary_name_ = false;
+  bool is_new_ = false;
   int descriptor_ = -1;
   uint64_t size_ = 0;
 };
 
 void write_file(const std::string& path, std::string_view bytes);
-
-/// Throws if they are one file, under whatever names.
-void check_not_input(const std::string& output, const std::string& input);
-
-/// Fails now, before long work, if `output` cannot be written or is the same file as `input`.
-void check_output_path(const std::string& output, const std::string& input);
 
 }  // namespace onnxquant

@@ -29,6 +29,7 @@ _FIXED_OPTIONS = {
     "ActivationSymmetric": (False, _FOLLOWS_TARGET),
     "AddQDQPairToWeight": (False, "weights are always stored as integers"),
     "CalibMovingAverage": (False, "ranges come from all samples alike"),
+    "CalibPercentile": (None, "it is for calibrate_method=CalibrationMethod.Percentile"),
     "CalibTensorRangeSymmetric": (False, _FOLLOWS_TARGET),
     "DedicatedQDQPair": (False, _FOLLOWS_TARGET),
     "EnableSubgraph": (True, "subgraphs are always quantized"),
@@ -104,14 +105,14 @@ def _names(names: Iterable[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def extra_flags(extra_options: Mapping[str, Any] | None) -> list[str]:
+def extra_flags(extra_options: Mapping[str, Any] | None, method: object = None) -> list[str]:
     flags: list[str] = []
     for key, value in (extra_options or {}).items():
         if value is None or key in _MEMORY_OPTIONS:
             continue
         if key == "OnnxquantFlags":
             flags += shlex.split(value) if isinstance(value, str) else map(str, value)
-        elif key == "CalibPercentile":
+        elif key == "CalibPercentile" and getattr(method, "name", method) == "Percentile":
             flags.append(f"--percentile={value}")
         else:
             met, reason = _FIXED_OPTIONS.get(key, (None, "onnxquant has no such setting"))

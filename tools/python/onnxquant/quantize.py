@@ -62,7 +62,7 @@ def quantize_static(
         ),
         *switch_flags(per_channel, reduce_range, use_external_data_format),
         *selection_flags(op_types_to_quantize, nodes_to_quantize, nodes_to_exclude),
-        *extra_flags(extra_options),
+        *extra_flags(extra_options, calibrate_method),
     ]
     with scratch_folder() as scratch:
         model = model_file(model_input, scratch)

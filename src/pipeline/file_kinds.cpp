@@ -1,0 +1,79 @@
+#include "file_kinds.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "onnxquant/support/mapped_file.h"
+
+namespace onnxquant {
+namespace {
+
+/// ONNX has no magic number. A model opens with its IR version, and then a field of ModelProto
+/// that a TensorProto does not have in that place.
+bool opens_a_model(std::string_view head) {
+  constexpr std::string_view kNextFields = "\x12\x1a\x22\x28\x32\x3a\x42\x72";
+  return head.size() > 2 && head[0] == '\x08' && head[1] > 0 && head[1] < ' ' &&
+         kNextFields.find(head[2]) != std::string_view::npos;
+}
+
+bool opens_a_report(std::string_view head) {
+  const auto has = [&](std::string_view text) { return head.find(text) != std::string_view::npos; };
+  return (head.starts_with('{') && has(R"("tool_version")") && has(R"("verdict")")) ||
+         (head.starts_with("<!DOCTYPE html>") && has(">onnxquant "));
+}
+
+bool is_text(std::string_view head) {
+  return std::ranges::all_of(head, [](uint8_t c) { return c >= ' ' || (c >= '\t' && c <= '\r'); });
+}
+
+bool is_quantized_operator(const Node& node) {
+  constexpr std::array kParts{"Quant", "quant",      "QLinear",  "Integer", "NBits",
+                              "QGemm", "QAttention", "QOrdered", "Bnb4"};
+  return std::ranges::any_of(
+      kParts, [&](const char* part) { return node.op_type.find(part) != std::string::npos; });
+}
+
+}  // namespace
+
+std::optional<FileKind> kind_of_file(const std::string& path) {
+  // Past the style sheet of an HTML report.
+  constexpr size_t kHeadBytes = 1 << 15;
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
+  const MappedFile file(path);
+  const std::string_view head = file.bytes().substr(0, kHeadBytes);
+  if (head.empty()) return std::nullopt;
+  if (opens_a_model(head)) return FileKind::kModel;
+  if (head.starts_with("OQSTATS\n")) return FileKind::kStatistics;
+  if (opens_a_report(head)) return FileKind::kReport;
+  for (const char* magic : {"PK\3\4", "PK\5\6", "\x93NUMPY"}) {
+    if (head.starts_with(magic)) return FileKind::kArrays;
+  }
+  return is_text(head) ? FileKind::kText : FileKind::kOther;
+}
+
+std::string_view describe(FileKind kind) {
+  constexpr std::array kNames{
+      "an ONNX model",       "a model's weights", "a statistics file",     "a report",
+      "a NumPy or zip file", "a text file",       "a file of another kind"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+QuantizedShare quantized_share(const Model& model) {
+  QuantizedShare share;
+  model.graph().for_each_node(
+      [&](const Node& node) { share.has_quantized_operators |= is_quantized_operator(node); });
+  model.graph().for_each_graph([&](const Graph& graph) {
+    for (const Value* constant : graph.constants()) {
+      const Tensor& tensor = *constant->constant();
+      if (tensor.rank() < 2 || tensor.type() == DataType::kBool) continue;
+      const int bits = bit_width(tensor.type());
+      if (is_floating(tensor.type())) share.float_weights += tensor.size();
+      if (bits > 0 && bits <= 8) share.narrow_weights += tensor.size();
+    }
+  });
+  return share;
+}
+
+}  // namespace onnxquant
