@@ -4,8 +4,8 @@
 #include <limits>
 #include <numbers>
 
-#include "elementwise.h"
-#include "numbers.h"
+#include "core/elementwise.h"
+#include "core/numbers.h"
 #include "onnxquant/support/error.h"
 
 namespace onnxquant {

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "elementwise.h"
-#include "numbers.h"
+#include "core/elementwise.h"
+#include "core/numbers.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/error.h"
 

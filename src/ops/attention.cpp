@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/operands.h"
 #include "onnxquant/compute/gemm.h"
 #include "onnxquant/compute/vector.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

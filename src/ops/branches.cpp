@@ -1,7 +1,7 @@
 // If, and the optionals that it is used to test.
+#include "core/varying_types.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/ops/unavailable.h"
-#include "varying_types.h"
 
 namespace onnxquant {
 namespace {

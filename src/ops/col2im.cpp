@@ -1,7 +1,7 @@
 // Col2Im, which adds up the blocks of a sliding window into an image.
+#include "core/operands.h"
 #include "onnxquant/ops/window.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

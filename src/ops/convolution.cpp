@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "elementwise.h"
-#include "numbers.h"
+#include "core/elementwise.h"
+#include "core/numbers.h"
 #include "onnxquant/compute/gemm.h"
 #include "onnxquant/ops/linear.h"
 #include "onnxquant/ops/operator.h"

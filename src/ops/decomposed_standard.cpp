@@ -1,6 +1,6 @@
 // Standard operators of language models that are simplest to define by older ones.
+#include "core/operands.h"
 #include "onnxquant/ops/decomposition.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

@@ -3,9 +3,9 @@
 #include <cctype>
 #include <map>
 
+#include "core/operands.h"
 #include "onnxquant/ops/linear.h"
 #include "onnxquant/ops/strides.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

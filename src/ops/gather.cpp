@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "element_copy.h"
-#include "index_offsets.h"
+#include "core/element_copy.h"
+#include "core/index_offsets.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/error.h"

@@ -1,11 +1,11 @@
 // Sampling at computed positions: GridSample, AffineGrid and DeformConv.
-#include "interpolation.h"
+#include "core/interpolation.h"
+#include "core/operands.h"
 #include "onnxquant/compute/gemm.h"
 #include "onnxquant/ops/linear.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/ops/window.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/operands.h"
 #include "onnxquant/ops/arithmetic.h"
 #include "onnxquant/ops/linear.h"
-#include "operands.h"
 #include "quantize.h"
 
 namespace onnxquant {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "element_copy.h"
+#include "core/element_copy.h"
+#include "core/size_inputs.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/error.h"
-#include "size_inputs.h"
 
 namespace onnxquant {
 namespace {

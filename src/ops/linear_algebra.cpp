@@ -3,10 +3,10 @@
 #include <cmath>
 #include <map>
 
+#include "core/operands.h"
 #include "onnxquant/ops/arithmetic.h"
 #include "onnxquant/ops/linear.h"
 #include "onnxquant/ops/strides.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

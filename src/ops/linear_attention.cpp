@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/operands.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

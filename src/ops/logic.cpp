@@ -1,9 +1,9 @@
 // Comparisons, logic, operations on bits, and Where.
 #include <functional>
 
-#include "element_copy.h"
-#include "elementwise.h"
-#include "numbers.h"
+#include "core/element_copy.h"
+#include "core/elementwise.h"
+#include "core/numbers.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/error.h"
 

@@ -1,10 +1,10 @@
 // Loop and Scan.
 #include <algorithm>
 
-#include "loop_body.h"
+#include "core/loop_body.h"
+#include "core/stacking.h"
 #include "onnxquant/ops/unavailable.h"
 #include "onnxquant/support/limits.h"
-#include "stacking.h"
 
 namespace onnxquant {
 namespace {

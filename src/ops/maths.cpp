@@ -1,8 +1,8 @@
 // Mathematical functions of one element.
 #include <cmath>
 
-#include "elementwise.h"
-#include "numbers.h"
+#include "core/elementwise.h"
+#include "core/numbers.h"
 
 namespace onnxquant {
 namespace {

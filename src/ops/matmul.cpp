@@ -1,8 +1,8 @@
 // MatMul and Gemm.
 #include <algorithm>
 
-#include "elementwise.h"
-#include "numbers.h"
+#include "core/elementwise.h"
+#include "core/numbers.h"
 #include "onnxquant/compute/gemm.h"
 #include "onnxquant/ops/arithmetic.h"
 #include "onnxquant/ops/linear.h"

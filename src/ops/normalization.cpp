@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "elementwise.h"
-#include "float_rows.h"
+#include "core/elementwise.h"
+#include "core/float_rows.h"
 #include "onnxquant/ops/arithmetic.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/error.h"

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "element_copy.h"
+#include "core/element_copy.h"
+#include "core/operands.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

@@ -1,8 +1,8 @@
 // Pack and Unpack, which store small codes as a stream of bits along an axis.
 #include <bit>
 
+#include "core/operands.h"
 #include "onnxquant/ops/strides.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

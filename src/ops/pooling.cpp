@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "elementwise.h"
+#include "core/elementwise.h"
 #include "onnxquant/compute/convolution.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/ops/window.h"

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/operands.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

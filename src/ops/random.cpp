@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "operands.h"
+#include "core/operands.h"
 
 namespace onnxquant {
 namespace {

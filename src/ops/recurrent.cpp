@@ -1,12 +1,12 @@
 // RNN, GRU and LSTM, and ONNX Runtime's LSTM with 8-bit weights.
 #include <algorithm>
 
+#include "core/operands.h"
+#include "core/recurrent_activation.h"
 #include "onnxquant/compute/gemm.h"
 #include "onnxquant/ops/arithmetic.h"
 #include "onnxquant/ops/strides.h"
-#include "operands.h"
 #include "quantize.h"
-#include "recurrent_activation.h"
 
 namespace onnxquant {
 namespace {

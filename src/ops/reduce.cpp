@@ -5,10 +5,10 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/operands.h"
 #include "onnxquant/compute/vector.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

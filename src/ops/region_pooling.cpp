@@ -3,10 +3,10 @@
 #include <cmath>
 #include <limits>
 
+#include "core/operands.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/limits.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

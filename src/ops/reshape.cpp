@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "core/size_inputs.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/limits.h"
-#include "size_inputs.h"
 
 namespace onnxquant {
 namespace {

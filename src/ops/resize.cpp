@@ -1,12 +1,12 @@
 // Resize, one axis at a time. Coordinates and sizes are computed in float, as runtimes do, since
 // the rounding decides which pixel is the nearest.
 
-#include "element_copy.h"
-#include "interpolation.h"
+#include "core/element_copy.h"
+#include "core/interpolation.h"
+#include "core/operands.h"
+#include "core/size_inputs.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
-#include "size_inputs.h"
 
 namespace onnxquant {
 namespace {

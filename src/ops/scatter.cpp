@@ -4,8 +4,8 @@
 #include <cmath>
 #include <type_traits>
 
-#include "element_copy.h"
-#include "index_offsets.h"
+#include "core/element_copy.h"
+#include "core/index_offsets.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/error.h"

@@ -1,12 +1,12 @@
 // The operators that make, change and read sequences of tensors.
 #include <algorithm>
 
+#include "core/stacking.h"
+#include "core/varying_types.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/ops/unavailable.h"
 #include "onnxquant/support/limits.h"
-#include "stacking.h"
-#include "varying_types.h"
 
 namespace onnxquant {
 namespace {

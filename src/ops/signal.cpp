@@ -3,10 +3,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "fourier_transform.h"
+#include "core/fourier_transform.h"
+#include "core/operands.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/parallel.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/size_inputs.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/error.h"
-#include "size_inputs.h"
 
 namespace onnxquant {
 namespace {

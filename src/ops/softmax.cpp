@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "float_rows.h"
+#include "core/float_rows.h"
 #include "onnxquant/compute/vector.h"
 #include "onnxquant/ops/operator.h"
 

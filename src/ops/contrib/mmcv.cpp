@@ -1,6 +1,6 @@
 // The operators that OpenMMLab's exporters write where ONNX once had none.
+#include "core/operands.h"
 #include "onnxquant/ops/decomposition.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

@@ -1,6 +1,6 @@
 // The activations and normalizations that ONNX Runtime's transformer optimizer writes.
+#include "core/operands.h"
 #include "onnxquant/ops/decomposition.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

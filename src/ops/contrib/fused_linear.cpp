@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/operands.h"
 #include "onnxquant/ops/decomposition.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {

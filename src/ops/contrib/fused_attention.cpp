@@ -1,8 +1,8 @@
 // ONNX Runtime's Attention, which holds the projection weights, and MultiHeadAttention.
 #include <cmath>
 
+#include "core/operands.h"
 #include "onnxquant/ops/decomposition.h"
-#include "operands.h"
 
 namespace onnxquant {
 namespace {
