@@ -3,22 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/heads.h"
 #include "core/operands.h"
-#include "onnxquant/compute/gemm.h"
 #include "onnxquant/compute/vector.h"
 #include "onnxquant/ops/strides.h"
-#include "onnxquant/support/parallel.h"
 
 namespace onnxquant {
 namespace {
 
 enum Input : size_t { kQueries, kKeys, kValues, kMask, kPastKey, kPastValue, kValidLengths };
-
-int64_t head_count(const Attributes& attributes, std::string_view name) {
-  const int64_t count = attributes.get_int(name);
-  require(count > 0, name, " must be positive");
-  return count;
-}
 
 /// [batch, heads, sequence, head size], for an input that has this form or has its heads packed.
 Dims split_heads(ShapeContext& context, size_t index, size_t rank, std::string_view attribute) {
@@ -51,9 +44,7 @@ void infer_attention(ShapeContext& context) {
 Tensor split_heads(const KernelContext& context, size_t index, std::string_view attribute) {
   const Tensor& x = context.input(index);
   require_rank(x, context.input(kQueries).rank() == 3 ? 3 : 4, "each of Q, K and V");
-  if (x.rank() == 4) return x;
-  const int64_t heads = head_count(context.attributes(), attribute);
-  return transpose(x.reshaped({x.dim(0), x.dim(1), heads, x.dim(2) / heads}), {0, 2, 1, 3});
+  return x.rank() == 4 ? x : unpack_heads(x, head_count(context.attributes(), attribute));
 }
 
 Tensor after_past(const KernelContext& context, size_t past_input, const Tensor& heads) {
@@ -123,11 +114,7 @@ void Weighting::apply(int64_t batch, int64_t head, int64_t query, std::span<floa
   };
   compute::rescale(row, 0, scale_, 0, row.data());
   finish_stage(0);
-  if (softcap_ > 0) {
-    compute::rescale(row, 0, 1 / softcap_, 0, row.data());
-    compute::apply(compute::Unary::kTanh, row, row.data());
-    compute::rescale(row, 0, softcap_, 0, row.data());
-  }
+  soft_cap(row, softcap_);
   finish_stage(1);
   const auto [begin, end] = visible_keys(batch, query, row.size());
   std::ranges::fill(row.first(begin), -INFINITY);
@@ -151,35 +138,17 @@ void run_attention(KernelContext& context) {
   const Tensor q = split_heads(context, kQueries, "q_num_heads");
   const Tensor k = after_past(context, kPastKey, split_heads(context, kKeys, "kv_num_heads"));
   const Tensor v = after_past(context, kPastValue, split_heads(context, kValues, "kv_num_heads"));
-  const int64_t batch = q.dim(0), heads = q.dim(1), queries = q.dim(2), depth = q.dim(3);
-  const int64_t key_heads = k.dim(1), keys = k.dim(2), width = v.dim(3);
-  require_shape(k, {batch, key_heads, keys, depth}, "K");
-  require_shape(v, {batch, key_heads, keys, width}, "V");
-  require(key_heads > 0 && heads % key_heads == 0, heads, " heads cannot share ", key_heads);
-  require(depth > 0 && width > 0, "the heads are empty");
-  const Weighting weighting(context, {batch, heads, queries, keys}, depth);
-  Tensor y = Tensor::zeros(DataType::kFloat, {batch, heads, queries, width});
-  Tensor shown;
-  if (context.wants_output(3))
-    shown = context.make_output(3, DataType::kFloat, {batch, heads, queries, keys});
-  parallel_for_each(queries > 0 && keys > 0 ? batch * heads : 0, [&](int64_t head) {
-    const int64_t key_head = head / (heads / key_heads);
-    Tensor scores = Tensor::uninitialized(DataType::kFloat, {queries, keys});
-    compute::gemm(queries, keys, depth, {q.data<float>() + head * queries * depth, depth},
-                  {k.data<float>() + key_head * keys * depth, depth, true},
-                  scores.mutable_data<float>(), keys);
-    for (int64_t i = 0; i < queries; ++i) {
-      weighting.apply(
-          head / heads, head % heads, i, scores.mutable_values<float>().subspan(i * keys, keys),
-          shown.is_defined() ? shown.mutable_data<float>() + (head * queries + i) * keys : nullptr);
-    }
-    compute::gemm(queries, width, keys, {scores.data<float>(), keys},
-                  {v.data<float>() + key_head * keys * width, width},
-                  y.mutable_data<float>() + head * queries * width, width);
-  });
-  if (context.input(kQueries).rank() == 3)
-    y = transpose(y, {0, 2, 1, 3}).reshaped({batch, queries, heads * width});
-  context.set_output(0, y);
+  const Shape scores{q.dim(0), q.dim(1), q.dim(2), k.dim(2)};
+  const Weighting weighting(context, scores, q.dim(3));
+  float* shown = context.wants_output(3)
+                     ? context.make_output(3, DataType::kFloat, scores).mutable_data<float>()
+                     : nullptr;
+  const Tensor y =
+      mix_values(q, k, v, [&](int64_t batch, int64_t head, int64_t query, std::span<float> row) {
+        const int64_t offset = ((batch * scores[1] + head) * scores[2] + query) * scores[3];
+        weighting.apply(batch, head, query, row, shown ? shown + offset : nullptr);
+      });
+  context.set_output(0, context.input(kQueries).rank() == 3 ? pack_heads(y) : y);
   context.set_output(1, k);
   context.set_output(2, v);
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/element_copy.h"
 #include "core/index_offsets.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/ops/strides.h"
@@ -10,39 +9,6 @@
 
 namespace onnxquant {
 namespace {
-
-// Takes the same runs from each of `blocks` equal parts of the data.
-Tensor gather_runs(const Tensor& data, const Runs& runs, int64_t blocks = 1) {
-  return move_elements({&data, 1}, [&](std::span<const Tensor> sources) {
-    Tensor result = Tensor::uninitialized(sources[0].type(), runs.shape);
-    if (result.size() == 0) return result;
-    const int64_t bytes = element_bytes(result);
-    const int64_t run_bytes = runs.length * bytes;
-    char* to = result.mutable_bytes();
-    for (int64_t block = 0; block < blocks; ++block) {
-      const char* from = sources[0].bytes().data() + data.size() / blocks * block * bytes;
-      for (const int64_t offset : runs.offsets) {
-        copy_bytes(to, from + offset * bytes, run_bytes);
-        to += run_bytes;
-      }
-    }
-    return result;
-  });
-}
-
-template <class Sizes>
-Sizes with_axis_replaced(Sizes shape, int64_t axis, const Sizes& replacement) {
-  const auto position = shape.erase(shape.begin() + normalize_axis(axis, std::ssize(shape)));
-  shape.insert(position, replacement.begin(), replacement.end());
-  return shape;
-}
-
-Tensor take(const Tensor& data, int64_t axis, std::vector<int64_t> indices, const Shape& shape) {
-  const auto [outer, length, inner] = split_at_axis(data.shape(), axis);
-  for (int64_t& index : indices) index = checked_index(index, length) * inner;
-  return gather_runs(
-      data, {std::move(indices), inner, with_axis_replaced(data.shape(), axis, shape)}, outer);
-}
 
 void infer_gather(ShapeContext& context) {
   std::optional<Dims> shape;

@@ -47,7 +47,12 @@ std::string non_standard_section(const std::vector<const Operator*>& operators) 
   std::string text =
       "\n## From later opsets and other domains\n\n"
       "These run too. One that hides weights is split into standard operators, so that it can be\n"
-      "quantized. The others stay in the model as they are.\n\n"
+      "quantized. The others stay in the model as they are, and weights inside them keep their "
+      "type.\n"
+      "MatMulNBits is computed in float, whatever its `accuracy_level`.\n"
+      "A form that is not covered, such as GroupQueryAttention with a quantized or window-sized "
+      "cache,\n"
+      "counts as an unknown operator.\n\n"
       "| Domain | Operator | Split |\n|---|---|---|\n";
   for (const Operator* op : operators) {
     const Decomposition* decomposition = find_decomposition(op->domain, op->op_type);

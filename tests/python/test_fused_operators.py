@@ -39,6 +39,7 @@ def with_weights():
     yield fused("FusedGemm", *gemm, transB=1, alpha=0.5, activation="Tanh")
     yield fused("FusedGemm", *gemm, transB=1, activation="LeakyRelu", activation_alpha=0.3)
     yield fused("FusedMatMul", TOKENS, normal(3, 8), transB=1, alpha=0.25)
+    yield fused("TransposeMatMul", TOKENS, normal(5, 3), transA=1)
     yield fused(
         "FusedMatMul",
         normal(4, 2, 3, 5),

@@ -1,6 +1,7 @@
 // ONNX Runtime's Attention, which holds the projection weights, and MultiHeadAttention.
 #include <cmath>
 
+#include "core/heads.h"
 #include "core/operands.h"
 #include "onnxquant/ops/decomposition.h"
 
@@ -20,18 +21,12 @@ struct ScoreInputs {
   size_t bias;
 };
 
-int64_t head_count(const Attributes& attributes) {
-  const int64_t count = attributes.get_int("num_heads");
-  require(count > 0, "num_heads must be positive");
-  return count;
-}
-
 Value* swap_axes_1_and_2(NodeBuilder& build, Value* x) {
   return build.op("Transpose", {x}, {{"perm", Shape{0, 2, 1, 3}}});
 }
 
 Value* split_heads(NodeBuilder& build, Value* packed) {
-  Value* shape = build.integers({0, 0, head_count(build.attributes()), -1});
+  Value* shape = build.integers({0, 0, head_count(build.attributes(), "num_heads"), -1});
   return swap_axes_1_and_2(build, build.op("Reshape", {packed, shape}));
 }
 
@@ -92,7 +87,7 @@ void infer_attention(ShapeContext& context) {
   const Dims input = dims_of_rank(context, 0, 3);
   const Shape sizes = context.attributes().get_ints("qkv_hidden_sizes");
   const Dim hidden = sizes.empty() ? floor_div(dims_of_rank(context, 1, 2)[1], 3) : sizes.back();
-  const Dim heads = head_count(context.attributes());
+  const Dim heads = head_count(context.attributes(), "num_heads");
   Dim total = input[1];
   if (context.has_input(kPast)) {
     const bool is_shared = context.attributes().get_int("past_present_share_buffer", 0);
@@ -121,7 +116,8 @@ void build_attention(NodeBuilder& build) {
     return after_past(build, past, split_heads(build, fresh));
   };
   const Heads heads{split_heads(build, queries), with_past(0, keys), with_past(1, values)};
-  build.set_output(0, attend(build, heads, sizes[0] / head_count(build.attributes()), {3, 5}));
+  build.set_output(
+      0, attend(build, heads, sizes[0] / head_count(build.attributes(), "num_heads"), {3, 5}));
   if (!build.wants_output(1)) return;
   build.set_output(
       1, build.op("Concat", {build.unsqueeze(heads.keys, {0}), build.unsqueeze(heads.values, {0})},
@@ -133,7 +129,7 @@ constexpr size_t kPastKey = 6;
 void infer_multi_head_attention(ShapeContext& context) {
   const DataType type = context.input(0).element;
   const Dims queries = dims_of_rank(context, 0, 3);
-  const Dim heads = head_count(context.attributes());
+  const Dim heads = head_count(context.attributes(), "num_heads");
   context.set_output(0, type, Dims{queries[0], queries[1], context.unknown_dim()});
   for (const size_t index : {1, 2}) {
     const Dims* given = context.shape(index);
@@ -166,7 +162,8 @@ void build_multi_head_attention(NodeBuilder& build) {
   };
   const Heads heads{heads_of(0), after_past(build, build.optional_input(kPastKey), heads_of(1)),
                     after_past(build, build.optional_input(kPastKey + 1), heads_of(2))};
-  build.set_output(0, attend(build, heads, hidden / head_count(build.attributes()), {4, 5}));
+  build.set_output(
+      0, attend(build, heads, hidden / head_count(build.attributes(), "num_heads"), {4, 5}));
   build.set_output(1, build.op("Identity", {heads.keys}));
   build.set_output(2, build.op("Identity", {heads.values}));
 }

@@ -102,6 +102,7 @@ const DecomposedFamily kFamily{
     {kMicrosoftDomain, "FusedConv", build_fused_conv, kOldestOpset, true},
     {kMicrosoftDomain, "FusedGemm", build_fused_gemm, kOldestOpset, true},
     {kMicrosoftDomain, "FusedMatMul", build_fused_matmul, kOldestOpset, true},
+    {kMicrosoftDomain, "TransposeMatMul", build_fused_matmul, kOldestOpset, true},
     {kMicrosoftDomain, "MatMulIntegerToFloat", build_matmul_integer_to_float, kCastLikeOpset},
     {kMicrosoftDomain, "DynamicQuantizeMatMul", build_dynamic_quantize_matmul},
 };

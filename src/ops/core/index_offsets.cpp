@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "element_copy.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/error.h"
 
@@ -63,6 +64,31 @@ Runs tuple_runs(const Shape& data, const Tensor& indices, int64_t batch_dims) {
     runs.offsets[i] = run * runs.length;
   }
   return runs;
+}
+
+Tensor gather_runs(const Tensor& data, const Runs& runs, int64_t blocks) {
+  return move_elements({&data, 1}, [&](std::span<const Tensor> sources) {
+    Tensor result = Tensor::uninitialized(sources[0].type(), runs.shape);
+    if (result.size() == 0) return result;
+    const int64_t bytes = element_bytes(result);
+    const int64_t run_bytes = runs.length * bytes;
+    char* to = result.mutable_bytes();
+    for (int64_t block = 0; block < blocks; ++block) {
+      const char* from = sources[0].bytes().data() + data.size() / blocks * block * bytes;
+      for (const int64_t offset : runs.offsets) {
+        copy_bytes(to, from + offset * bytes, run_bytes);
+        to += run_bytes;
+      }
+    }
+    return result;
+  });
+}
+
+Tensor take(const Tensor& data, int64_t axis, std::vector<int64_t> indices, const Shape& shape) {
+  const auto [outer, length, inner] = split_at_axis(data.shape(), axis);
+  for (int64_t& index : indices) index = checked_index(index, length) * inner;
+  return gather_runs(
+      data, {std::move(indices), inner, with_axis_replaced(data.shape(), axis, shape)}, outer);
 }
 
 }  // namespace onnxquant

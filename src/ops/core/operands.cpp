@@ -13,6 +13,19 @@ void require_shape(const Tensor& tensor, const Shape& shape, std::string_view na
   require(tensor.shape() == shape, name, " must have shape ", shape, ", but has ", tensor.shape());
 }
 
+void require_known_form(const Node& node, size_t inputs,
+                        std::initializer_list<std::string_view> known, const Attributes& unused) {
+  for (size_t i = inputs; i < node.inputs().size(); ++i) {
+    require<UnsupportedError>(!node.input(i), "input ", i, " is not supported");
+  }
+  for (const auto& [name, value] : node.attributes.entries()) {
+    const int64_t* number = std::get_if<int64_t>(&value);
+    const bool is_off = number && unused.has(name) && *number == unused.get_int(name);
+    if (is_off || std::ranges::count(known, name)) continue;
+    fail<UnsupportedError>("the attribute ", quote(name), " is not supported");
+  }
+}
+
 Dims dims_of_rank(ShapeContext& context, size_t index, size_t rank) {
   const Dims* shape = context.shape(index);
   if (!shape) return context.unknown_dims(rank);
