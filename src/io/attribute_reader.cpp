@@ -1,6 +1,7 @@
 #include "attribute_reader.h"
 
 #include "fields.h"
+#include "model_writer.h"
 #include "tensor_reader.h"
 #include "wire.h"
 
@@ -29,13 +30,33 @@ T read_number(const AttributeRecord& record) {
   return list.empty() ? T{} : list.back();
 }
 
-/// Without its name, since a function's body may use it under another.
-OpaqueAttribute read_opaque(const AttributeRecord& record) {
-  OpaqueAttribute opaque;
-  for_each_field(record.bytes, [&](const Field& field) {
-    if (field.number != kName) opaque.bytes += field.record;
+/// The output will not be beside the input's external data.
+Message with_own_data(std::string_view tensor, SourceFiles* files) {
+  bool is_external = false;
+  for_each_field(tensor, [&](const Field& field) {
+    is_external |= field.number == fields::tensor::kDataLocation && field.integer() != 0;
   });
-  return opaque;
+  Message record;
+  if (is_external) {
+    const NamedTensor read = read_tensor(tensor, files);
+    record.append(write_tensor(read.name, read.tensor).to_string());
+  } else {
+    record.append(tensor);
+  }
+  return record;
+}
+
+/// Without its name, since a function's body may use it under another.
+OpaqueAttribute read_opaque(const AttributeRecord& record, SourceFiles* files) {
+  Message opaque;
+  for_each_field(record.bytes, [&](const Field& field) {
+    if (field.number == kTensors) {
+      opaque.add_message(kTensors, with_own_data(field.bytes(), files));
+    } else if (field.number != kName) {
+      opaque.append(field.record);
+    }
+  });
+  return {opaque.to_string()};
 }
 
 }  // namespace
@@ -51,7 +72,7 @@ Attribute read_attribute(const AttributeRecord& record, SourceFiles* files) {
     case kInts: return read_list<int64_t>(record);
     case kStrings: return read_list<std::string>(record);
     case kGraphs: fail("the attribute ", quote(record.name), " is a list of graphs, which is not supported");
-    default: return read_opaque(record);
+    default: return read_opaque(record, files);
   }
   // clang-format on
 }

@@ -27,7 +27,8 @@ enum { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain 
 }
 namespace attribute {
 enum { kName = 1, kFloat = 2, kInt = 3, kString = 4, kTensor = 5, kGraph = 6, kFloats = 7,
-       kInts = 8, kStrings = 9, kGraphs = 11, kType = 20, kReference = 21, kSparseTensor = 22 };
+       kInts = 8, kStrings = 9, kTensors = 10, kGraphs = 11, kType = 20, kReference = 21,
+       kSparseTensor = 22 };
 /// For kFloat to kGraphs, the value of kType is the number of the field that is set, less this.
 constexpr int kTypeOffset = 1;
 constexpr int kSparseTensorType = 11;

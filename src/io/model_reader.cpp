@@ -95,7 +95,7 @@ class ModelReader {
       Value* const* found = scope.find(info.name);
       require(found && *found, "nothing produces the output ", quote(info.name));
       Value& value = **found;
-      if (value.producer() && &value.graph() == &graph && !info.declared.opaque.empty()) {
+      if (value.producer() && &value.graph() == &graph && has_type(info.declared)) {
         value.declared = info.declared;
       }
       graph.add_output(value, {std::string(info.name), std::move(info.declared)});

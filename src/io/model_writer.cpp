@@ -2,28 +2,19 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "fields.h"
+#include "ir_version.h"
 #include "schemas.h"
 #include "value_info.h"
+#include "written_names.h"
 
 namespace onnxquant {
 namespace {
 
 /// Runtimes read shapes and other small tensors before they open the external data.
 constexpr size_t kSmallestExternalTensor = 1024;
-
-/// The oldest IR version that has this opset, or 0 if we do not know it.
-int64_t ir_version_for(int opset) {
-  constexpr std::pair<int, int> kLastOpsets[] = {{14, 7},  {18, 8},  {20, 9}, {22, 10},
-                                                 {23, 11}, {24, 12}, {27, 13}};
-  for (const auto& [last_opset, ir_version] : kLastOpsets) {
-    if (opset <= last_opset) return ir_version;
-  }
-  return 0;
-}
 
 Message write_entry(std::string_view key, std::string_view value) {
   Message entry;
@@ -41,6 +32,8 @@ Message write_tensor_header(std::string_view name, const Tensor& tensor) {
   return record;
 }
 
+}  // namespace
+
 Message write_tensor(std::string_view name, const Tensor& tensor) {
   Message record = write_tensor_header(name, tensor);
   if (tensor.type() == DataType::kString) {
@@ -53,36 +46,17 @@ Message write_tensor(std::string_view name, const Tensor& tensor) {
   return record;
 }
 
-/// Hands out names that differ from each other and from the reserved ones.
-class Names {
- public:
-  /// False if it is already taken.
-  bool reserve(const std::string& name) { return taken_.insert(name).second; }
-
-  std::string fresh(const std::string& base) {
-    for (int& suffix = suffixes_[base];;) {
-      if (std::string name = cat(base, '_', ++suffix); reserve(name)) return name;
-    }
-  }
-
- private:
-  std::unordered_set<std::string> taken_;
-  std::unordered_map<std::string, int> suffixes_;
-};
+namespace {
 
 class ModelWriter {
  public:
   ModelWriter(const Model& model, std::string_view data_location)
-      : model_(model), data_location_(data_location) {
-    name_values();
-    name_nodes();
-  }
+      : model_(model), data_location_(data_location), names_(model) {}
 
   EncodedModel write() {
     using namespace fields::model;
-    const int64_t needed = ir_version_for(model_.opset());
     Message record;
-    record.add_integer(kIrVersion, needed ? needed : model_.ir_version);
+    record.add_integer(kIrVersion, oldest_ir_version(model_));
     record.append(model_.opaque);
     record.add_message(kGraph, write_graph(model_.graph()));
     for (const std::string& domain : domains_) {
@@ -95,42 +69,6 @@ class ModelWriter {
   }
 
  private:
-  /// A value that the model returns takes its slot's name, and any other value gives that name up.
-  void name_values() {
-    const Graph& graph = model_.graph();
-    for (ValueId id = 0; id < model_.value_id_limit(); ++id) {
-      value_names_.reserve(model_.value(id).name());
-    }
-    for (const OutputSlot& slot : graph.output_slots) value_names_.reserve(slot.name);
-    std::unordered_set<const Value*> returned;
-    std::unordered_set<std::string_view> slot_names;
-    for (size_t i = 0; i < graph.outputs().size(); ++i) {
-      const Value& value = *graph.outputs()[i];
-      const std::string& name = graph.output_slots[i].name;
-      if (!slot_names.insert(name).second) continue;
-      const Value* namesake = model_.find_value(name);
-      if (namesake && !returned.contains(namesake) &&
-          (namesake->graph().parent() || !namesake->is_input())) {
-        renamed_[namesake] = value_names_.fresh(name);
-      }
-      if (!value.is_input() && returned.insert(&value).second) renamed_[&value] = name;
-    }
-  }
-
-  void name_nodes() {
-    std::vector<const Node*> repeated;
-    model_.graph().for_each_node([&](const Node& node) {
-      if (!node.name.empty() && !node_names_.reserve(node.name)) repeated.push_back(&node);
-    });
-    for (const Node* node : repeated) renamed_nodes_[node] = node_names_.fresh(node->name);
-  }
-
-  std::string_view name_of(const Value* value) const {
-    if (!value) return "";
-    const auto found = renamed_.find(value);
-    return found == renamed_.end() ? value->name() : found->second;
-  }
-
   Message write_initializer(std::string_view name, const Tensor& tensor) {
     using namespace fields::tensor;
     const size_t size = tensor.bytes().size();
@@ -147,19 +85,13 @@ class ModelWriter {
     return record;
   }
 
-  void write_names(Message& record, int number, const std::vector<Value*>& values) const {
-    for (const Value* value : values) record.add_bytes(number, name_of(value));
-  }
-
   Message write_node(const Node& node) {
     using namespace fields::node;
     Message record;
-    write_names(record, kInput, node.inputs());
-    write_names(record, kOutput, node.outputs());
-    const auto renamed = renamed_nodes_.find(&node);
-    if (!node.name.empty()) {
-      record.add_bytes(kName, renamed == renamed_nodes_.end() ? node.name : renamed->second);
-    }
+    for (const Value* value : node.inputs())
+      record.add_bytes(kInput, names_.of(value, node.graph()));
+    for (const Value* value : node.outputs()) record.add_bytes(kOutput, names_.of(value));
+    if (!node.name.empty()) record.add_bytes(kName, names_.of(node));
     record.add_bytes(kOpType, node.op_type);
     for (const auto& [name, attribute] : node.attributes.entries()) {
       record.add_message(kAttribute, write_attribute(name, attribute));
@@ -180,34 +112,22 @@ class ModelWriter {
     return record;
   }
 
-  void write_identity(Message& graph, const Value& input, std::string_view output) const {
+  static void write_identity(Message& graph, std::string_view input, std::string_view output) {
     Message record;
-    record.add_bytes(fields::node::kInput, name_of(&input));
+    record.add_bytes(fields::node::kInput, input);
     record.add_bytes(fields::node::kOutput, output);
     record.add_bytes(fields::node::kOpType, "Identity");
     graph.add_message(fields::graph::kNode, record);
   }
 
-  /// Runtimes want each output of a subgraph to come from a node of its own. Opset 13 has no
-  /// Identity for sequences, though.
-  std::string subgraph_output_name(const Graph& graph, const Value& value, bool is_repeat) {
-    const bool is_own = &value.graph() == &graph && !is_repeat;
-    const bool is_sequence = value.type.is_sequence || value.declared.is_sequence;
-    if (is_own && (value.producer() || is_sequence)) return std::string(name_of(&value));
-    return value_names_.fresh(value.name());
-  }
-
   void write_outputs(const Graph& graph, Message& record) {
-    std::unordered_set<const Value*> returned;
     std::unordered_set<std::string> written;
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       const Value& value = *graph.outputs()[i];
       const OutputSlot& slot = graph.output_slots[i];
-      const bool is_repeat = !returned.insert(&value).second;
-      const std::string name =
-          graph.parent() ? subgraph_output_name(graph, value, is_repeat) : slot.name;
-      if (written.insert(name).second && name != name_of(&value)) {
-        write_identity(record, value, name);
+      const std::string& name = names_.of_outputs(graph)[i];
+      if (written.insert(name).second && name != names_.of(&value, graph)) {
+        write_identity(record, names_.of(&value, graph), name);
       }
       const DeclaredType declared = declare_output(slot.declared, value.type, !graph.parent());
       record.add_message(fields::graph::kOutput, write_value_info(name, declared));
@@ -221,7 +141,7 @@ class ModelWriter {
       if (value && value->declared.element != DataType::kUndefined && !value->is_graph_output() &&
           !is_standard(node)) {
         record.add_message(fields::graph::kValueInfo,
-                           write_value_info(name_of(value), value->declared));
+                           write_value_info(names_.of(value), value->declared));
       }
     }
   }
@@ -229,16 +149,21 @@ class ModelWriter {
   Message write_graph(const Graph& graph) {
     using namespace fields::graph;
     Message record;
-    for (const Node* node : graph.nodes()) record.add_message(kNode, write_node(*node));
+    for (const Node* node : graph.nodes()) {
+      for (const auto& [value, alias] : names_.aliases_for(*node)) {
+        write_identity(record, names_.of(value, graph), alias);
+      }
+      record.add_message(kNode, write_node(*node));
+    }
     write_outputs(graph, record);
     record.add_bytes(kName, graph.name.empty() ? "graph" : graph.name);
     for (const Value* value : graph.constants()) {
-      record.add_message(kInitializer, write_initializer(name_of(value), *value->constant()));
+      record.add_message(kInitializer, write_initializer(names_.of(value), *value->constant()));
     }
     for (const Value* value : graph.inputs()) {
-      record.add_message(kInput, write_value_info(name_of(value), value->declared));
+      record.add_message(kInput, write_value_info(names_.of(value), value->declared));
       if (value->default_value.is_defined()) {
-        record.add_message(kInitializer, write_initializer(name_of(value), value->default_value));
+        record.add_message(kInitializer, write_initializer(names_.of(value), value->default_value));
       }
     }
     for (const Node* node : graph.nodes()) write_custom_output_types(*node, record);
@@ -250,10 +175,7 @@ class ModelWriter {
   std::string_view data_location_;
   Message external_data_;
   std::set<std::string> domains_{""};
-  Names value_names_;
-  Names node_names_;
-  std::unordered_map<const Value*, std::string> renamed_;
-  std::unordered_map<const Node*, std::string> renamed_nodes_;
+  WrittenNames names_;
 };
 
 /// Each returns the number of the field that it wrote.

@@ -17,6 +17,7 @@ struct EncodedModel {
 /// If `data_location` is not empty, large weights go into the external data, under that file name.
 EncodedModel write_model(const Model& model, std::string_view data_location);
 
+Message write_tensor(std::string_view name, const Tensor& tensor);
 Message write_attribute(std::string_view name, const Attribute& attribute);
 
 }  // namespace onnxquant

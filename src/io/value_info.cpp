@@ -6,17 +6,18 @@
 namespace onnxquant {
 namespace {
 
-DeclaredDim read_dim(std::string_view record) {
+DeclaredDim read_dim(std::string_view record, ValueInfo& info) {
   DeclaredDim dim;
   for_each_field(record, [&](const Field& field) {
-    // Some exporters write -1 for a size that varies.
+    info.has_negative_size |= field.number == fields::shape::kSize && field.integer() < 0;
     if (field.number == fields::shape::kSize && field.integer() >= 0) dim.size = field.integer();
     if (field.number == fields::shape::kName) dim.name = field.bytes();
   });
   return dim;
 }
 
-void read_tensor_type(std::string_view record, DeclaredType& declared) {
+void read_tensor_type(std::string_view record, ValueInfo& info) {
+  DeclaredType& declared = info.declared;
   for_each_field(record, [&](const Field& field) {
     if (field.number == fields::type::kElement) {
       declared.element = static_cast<DataType>(field.integer());
@@ -26,17 +27,18 @@ void read_tensor_type(std::string_view record, DeclaredType& declared) {
         if (dim.number != fields::shape::kDim) return;
         require(shape.size() < limits::kRank, "a declared shape is over the limit of rank ",
                 limits::kRank);
-        shape.push_back(read_dim(dim.bytes()));
+        shape.push_back(read_dim(dim.bytes(), info));
       });
     }
   });
 }
 
 /// Reads as far as optional(sequence(tensor)). Maps and deeper nesting stay unknown.
-void read_type(std::string_view record, DeclaredType& declared) {
+void read_type(std::string_view record, ValueInfo& info) {
+  DeclaredType& declared = info.declared;
   using namespace fields::type;
   for_each_field(record, [&](const Field& field) {
-    if (field.number == kTensor) return read_tensor_type(field.bytes(), declared);
+    if (field.number == kTensor) return read_tensor_type(field.bytes(), info);
     if (field.number == kOptional && !declared.is_optional && !declared.is_sequence) {
       declared.is_optional = true;
     } else if (field.number == kSequence && !declared.is_sequence) {
@@ -45,7 +47,7 @@ void read_type(std::string_view record, DeclaredType& declared) {
       return;
     }
     for_each_field(field.bytes(), [&](const Field& inner) {
-      if (inner.number == kElement) read_type(inner.bytes(), declared);
+      if (inner.number == kElement) read_type(inner.bytes(), info);
     });
   });
 }
@@ -80,11 +82,8 @@ Message write_type(const DeclaredType& declared) {
 ValueInfo read_value_info(std::string_view record) {
   ValueInfo info;
   for_each_field(record, [&](const Field& field) {
-    if (field.number == fields::value_info::kName) {
-      info.name = field.bytes();
-      return;
-    }
-    if (field.number == fields::value_info::kType) read_type(field.bytes(), info.declared);
+    if (field.number == fields::value_info::kName) info.name = field.bytes();
+    if (field.number == fields::value_info::kType) read_type(field.bytes(), info);
     info.declared.opaque += field.record;
   });
   return info;
@@ -96,14 +95,27 @@ Message write_value_info(std::string_view name, const DeclaredType& declared) {
   info.add_bytes(kName, name);
   // The file's own type may say more than we read, but it holds only while nobody changed ours.
   const Message type = write_type(declared);
+  const ValueInfo stated = read_value_info(declared.opaque);
   const bool is_changed =
       declared.element != DataType::kUndefined &&
-      type.to_string() != write_type(read_value_info(declared.opaque).declared).to_string();
+      (type.to_string() != write_type(stated.declared).to_string() || stated.has_negative_size);
   if (is_changed) info.add_message(kType, type);
   for_each_field(declared.opaque, [&](const Field& field) {
-    if (field.number != kType || !is_changed) info.append(field.record);
+    if (field.number != kName && (field.number != kType || !is_changed)) info.append(field.record);
   });
   return info;
+}
+
+bool has_type(const DeclaredType& declared) {
+  bool is_stated = declared.element != DataType::kUndefined;
+  for_each_field(declared.opaque, [&](const Field& field) {
+    is_stated |= field.number == fields::value_info::kType;
+  });
+  return is_stated;
+}
+
+std::string name_in_file(const DeclaredType& declared) {
+  return std::string(read_value_info(declared.opaque).name);
 }
 
 DeclaredType declare(const Type& type) {
@@ -117,7 +129,7 @@ DeclaredType declare(const Type& type) {
 
 DeclaredType declare_output(DeclaredType declared, const Type& type, bool is_main_graph) {
   DeclaredType inferred = declare(type);
-  if (declared.opaque.empty() && declared.element == DataType::kUndefined) {
+  if (!has_type(declared)) {
     return is_main_graph ? inferred : declared;
   }
   if (!inferred.shape || declared.is_sequence) return declared;
