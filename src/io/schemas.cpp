@@ -11,7 +11,6 @@
 
 #include <algorithm>
 
-#include "attribute_reader.h"
 #include "model_reader.h"
 #include "model_writer.h"
 #include "onnxquant/io/opsets.h"
@@ -26,21 +25,6 @@ namespace proto = ONNX_NAMESPACE;
 
 const Schema* schema_of(const Node& node) {
   return Registry::Schema(node.op_type, node.opset(), node.domain);
-}
-
-bool is_default(const Schema& schema, const std::string& name, const Attribute& value) {
-  const auto found = schema.attributes().find(name);
-  if (found == schema.attributes().end() || !found->second.default_value.has_type()) return false;
-  const std::string bytes = found->second.default_value.SerializeAsString();
-  const Attribute fallback = read_attribute(parse_attribute(bytes), nullptr);
-  return write_attribute("", fallback).to_string() == write_attribute("", value).to_string();
-}
-
-/// Defaults that the schemas state only in words.
-bool is_default_for_each_axis(const Node& node, const std::string& name, const Attribute& value) {
-  const auto* list = std::get_if<std::vector<int64_t>>(&value);
-  return list && name == "dilations" && node.op_type.ends_with("Pool") &&
-         std::ranges::count(*list, 1) == std::ssize(*list);
 }
 
 /// A node with the same attributes and pattern of omitted inputs and outputs, alone in a graph.
@@ -101,25 +85,6 @@ bool fits_known_schema(const Node& node) {
          std::ssize(node.outputs()) <= schema->max_output() &&
          std::ranges::all_of(node.attributes.entries(), is_known, &Attributes::Entry::first) &&
          std::ranges::all_of(node.subgraphs(), is_known, &Node::Subgraph::attribute);
-}
-
-void drop_default_attributes(Model& model) {
-  // A later opset may have other defaults.
-  if (model.opset() > newest_known_opset()) return;
-  model.graph().for_each_node([](Node& node) {
-    const Schema* schema = node.domain.empty() ? schema_of(node) : nullptr;
-    // TensorRT wants to see the axis of a Q/DQ node.
-    if (!schema || node.op_type.ends_with("uantizeLinear")) return;
-    // onnx's checker infers such a node from its function body, and gives that no defaults.
-    if (!schema->has_type_and_shape_inference_function()) return;
-    std::vector<std::string> repeated;
-    for (const auto& [name, value] : node.attributes.entries()) {
-      if (is_default(*schema, name, value) || is_default_for_each_axis(node, name, value)) {
-        repeated.push_back(name);
-      }
-    }
-    for (const std::string& name : repeated) node.attributes.erase(name);
-  });
 }
 
 std::unique_ptr<Model> expand_function(const Node& node, std::span<const Type> input_types) {

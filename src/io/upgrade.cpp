@@ -14,11 +14,7 @@ namespace {
 class FloatTypes {
  public:
   explicit FloatTypes(const Model& model) : types_(model.value_id_limit(), DataType::kUndefined) {
-    model.graph().for_each_node([&](const Node& node) {
-      for (const Value* value : node.outputs()) {
-        if (value) types_[value->id()] = made_by(node);
-      }
-    });
+    follow(model.graph());
   }
 
   DataType of(const Value* value) const {
@@ -29,6 +25,25 @@ class FloatTypes {
   }
 
  private:
+  void follow(const Graph& graph) {
+    for (const Node* node : graph.nodes()) {
+      for (const Node::Subgraph& subgraph : node->subgraphs()) follow(*subgraph.graph);
+      for (size_t i = 0; i < node->outputs().size(); ++i) {
+        if (!node->output(i)) continue;
+        types_[node->output(i)->id()] =
+            node->subgraphs().empty() ? made_by(*node) : returned_by(*node, i);
+      }
+    }
+  }
+
+  /// A body's outputs line up with the node's at their end, after Loop's condition.
+  DataType returned_by(const Node& node, size_t output) const {
+    const std::vector<Value*>& results = node.subgraphs()[0].graph->outputs();
+    const size_t from_end = node.outputs().size() - output;
+    return from_end <= results.size() ? of(results[results.size() - from_end])
+                                      : DataType::kUndefined;
+  }
+
   DataType made_by(const Node& node) const {
     for (const char* name : {"to", "dtype", "value"}) {
       const Attribute* attribute = node.attributes.find(name);
@@ -36,7 +51,9 @@ class FloatTypes {
         return static_cast<DataType>(*number);
       if (const auto* tensor = std::get_if<Tensor>(attribute)) return tensor->type();
     }
+    if (node.is("ConstantOfShape") || node.is("ConstantFill")) return DataType::kFloat;
     if (node.is("Where")) return of(node.input(1));
+    if (node.is("OneHot")) return of(node.input(2));
     for (const Value* input : node.inputs()) {
       if (is_floating(of(input))) return of(input);
     }
@@ -50,7 +67,8 @@ void upgrade_node(Node& node, int from, int to, DataType input_type) {
   const Upgrade upgrade(node, is_floating(input_type) ? input_type : DataType::kFloat);
   const std::string description = node.describe();
   try {
-    for (const auto rules : {rules_for_old_opsets(), rules_for_new_opsets()}) {
+    for (const auto rules :
+         {rules_for_old_opsets(), rules_for_experimental_operators(), rules_for_new_opsets()}) {
       for (const UpgradeRule& rule : rules) {
         if (rule.opset <= from || rule.opset > to) continue;
         if (rule.op_types.empty() || std::ranges::count(rule.op_types, node.op_type)) {
@@ -96,7 +114,7 @@ Value* Upgrade::ints(std::string_view role, const std::vector<int64_t>& values) 
 }
 
 Value* Upgrade::floats(std::string_view role, const std::vector<float>& values, Shape shape) const {
-  return constant(role, Tensor::of(std::move(shape), values).cast(float_type_));
+  return constant(role, Tensor::of(std::move(shape), values).cast(float_type));
 }
 
 Value* Upgrade::op(std::string_view op_type, const std::vector<Value*>& inputs,
@@ -105,9 +123,14 @@ Value* Upgrade::op(std::string_view op_type, const std::vector<Value*>& inputs,
 }
 
 void Upgrade::ints_to_input(std::string_view attribute, size_t index) const {
-  const std::vector<int64_t> values = attributes.get_ints(attribute);
-  if (!values.empty()) node.set_input(index, ints(attribute, values));
+  if (attributes.has(attribute))
+    node.set_input(index, ints(attribute, attributes.get_ints(attribute)));
   attributes.erase(attribute);
+}
+
+void Upgrade::optional_ints_to_input(std::string_view attribute, size_t index) const {
+  if (attributes.get_ints(attribute).empty()) attributes.erase(attribute);
+  ints_to_input(attribute, index);
 }
 
 void Upgrade::float_to_input(std::string_view attribute, size_t index) const {
@@ -120,6 +143,16 @@ void Upgrade::become(std::string_view op_type, const std::vector<Value*>& inputs
   node.op_type = op_type;
   node.set_inputs(inputs);
   attributes = {};
+}
+
+Node& Upgrade::supersede_output(size_t index, std::string_view role, std::string_view op_type,
+                                Attributes new_attributes) const {
+  Value& old = *node.output(index);
+  Value& result = node.graph().add_op(op_type, {}, cat(old.name(), '_', role),
+                                      node.graph().after(node), std::move(new_attributes));
+  old.hand_over_to(result);
+  old.declared = {};
+  return *result.producer();
 }
 
 Value* Upgrade::input(size_t index) const {

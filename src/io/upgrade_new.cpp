@@ -52,7 +52,7 @@ std::span<const UpgradeRule> rules_for_new_opsets() {
       {18,
        {"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean",
         "ReduceMin", "ReduceProd", "ReduceSumSquare"},
-       [](const Upgrade& upgrade) { upgrade.ints_to_input("axes", 1); }},
+       [](const Upgrade& upgrade) { upgrade.optional_ints_to_input("axes", 1); }},
       {18, {"Split"}, state_split},
       {20, {"DFT"}, dft_axis_to_input},
       {20, {"GridSample"}, rename_sampling_mode},

@@ -24,20 +24,43 @@ void rename_paddings(const Upgrade& upgrade) {
   upgrade.attributes.erase("paddings");
 }
 
-/// The second operand used to line up with `axis` of the first, rather than with its end.
+/// Lines up the second operand with `axis` of the first, rather than with its end.
+void align_operand(const Upgrade& upgrade, int64_t axis) {
+  Value* shape = upgrade.op("Shape", {upgrade.input(1)});
+  Value* end = upgrade.op("Add", {upgrade.ints("axis", {axis}), upgrade.op("Shape", {shape})});
+  Value* rank = upgrade.op("Shape", {upgrade.op("Shape", {upgrade.input()})});
+  Value* missing = upgrade.op("Sub", {upgrade.op("Max", {rank, end}), end});
+  Value* ones = upgrade.op("ConstantOfShape", {missing}, {{"value", Tensor::vector(Ints{1})}});
+  Value* padded = upgrade.op("Concat", {shape, ones}, {{"axis", int64_t{0}}});
+  upgrade.node.set_input(1, upgrade.op("Reshape", {upgrade.input(1), padded}));
+}
+
 void align_broadcast(const Upgrade& upgrade) {
-  if (upgrade.attributes.has("axis") && upgrade.attributes.get_int("broadcast", 0)) {
-    Value* shape = upgrade.op("Shape", {upgrade.input(1)});
-    Value* axis = upgrade.ints("axis", {upgrade.attributes.get_int("axis")});
-    Value* end = upgrade.op("Add", {axis, upgrade.op("Shape", {shape})});
-    Value* rank = upgrade.op("Shape", {upgrade.op("Shape", {upgrade.input()})});
-    Value* ones = upgrade.op("ConstantOfShape", {upgrade.op("Sub", {rank, end})},
-                             {{"value", Tensor::vector(Ints{1})}});
-    Value* padded = upgrade.op("Concat", {shape, ones}, {{"axis", int64_t{0}}});
-    upgrade.node.set_input(1, upgrade.op("Reshape", {upgrade.input(1), padded}));
-  }
+  const int64_t axis = upgrade.attributes.get_int("axis", -1);
+  if (axis >= 0 && upgrade.attributes.get_int("broadcast", 0)) align_operand(upgrade, axis);
   upgrade.attributes.erase("axis");
   upgrade.attributes.erase("broadcast");
+}
+
+/// A vector of slopes went with the channels.
+void align_slopes(const Upgrade& upgrade) {
+  const Value& slopes = *upgrade.input(1);
+  const bool is_vector = slopes.constant()
+                             ? slopes.constant()->rank() == 1
+                             : slopes.declared.shape && slopes.declared.shape->size() == 1;
+  if (is_vector) align_operand(upgrade, 1);
+}
+
+void keep_selu_defaults(const Upgrade& upgrade) {
+  upgrade.attributes.set("alpha", upgrade.attributes.get_float("alpha", 1.6732F));
+  upgrade.attributes.set("gamma", upgrade.attributes.get_float("gamma", 1.0507F));
+}
+
+void list_upsample_scales(const Upgrade& upgrade) {
+  Attributes& attributes = upgrade.attributes;
+  if (attributes.has("scales")) return;
+  attributes.set("scales", std::vector<float>{1, 1, attributes.get_float("height_scale", 1),
+                                              attributes.get_float("width_scale", 1)});
 }
 
 /// With spatial=0 there are statistics for each element of a sample, not for each channel.
@@ -83,58 +106,27 @@ void scales_to_input(const Upgrade& upgrade) {
   upgrade.attributes.erase("scales");
 }
 
-void normalize_over_axes(const Upgrade& upgrade) {
-  const Ints axes =
-      upgrade.attributes.get_int("across_channels", 0) ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
-  if (upgrade.attributes.get_int("normalize_variance", 1)) {
-    upgrade.attributes = {{"axes", axes}};
-  } else {
-    upgrade.become(
-        "Sub", {upgrade.input(), upgrade.op("ReduceMean", {upgrade.input()}, {{"axes", axes}})});
-  }
+/// ONNX Runtime fills the mask with zeros before opset 12, and with ones from then on.
+void keep_mask(const Upgrade& upgrade, const Tensor& zero) {
+  if (!upgrade.node.output(1) || upgrade.node.output(1)->uses().empty()) return;
+  Node& fill = upgrade.supersede_output(1, "unused", "ConstantOfShape", {{"value", zero}});
+  fill.set_input(0, upgrade.op("Shape", {upgrade.input()}));
 }
 
-Value* times_attribute(const Upgrade& upgrade, Value* value, std::string_view name) {
-  return upgrade.op("Mul", {value, upgrade.floats(name, {upgrade.attributes.get_float(name, 1)})});
+/// The mask had the type of the data.
+void keep_float_mask(const Upgrade& upgrade) {
+  keep_mask(upgrade, Tensor::zeros(upgrade.float_type, {1}));
 }
 
-void expand_affine(const Upgrade& upgrade) {
-  Value* beta = upgrade.floats("beta", {upgrade.attributes.get_float("beta", 0)});
-  upgrade.become("Add", {times_attribute(upgrade, upgrade.input(), "alpha"), beta});
-}
-
-void expand_image_scaler(const Upgrade& upgrade) {
-  const std::vector<float> bias = upgrade.attributes.get_floats("bias", {0});
-  Value* offsets = upgrade.floats("bias", bias, {std::ssize(bias), 1, 1});
-  upgrade.become("Add", {times_attribute(upgrade, upgrade.input(), "scale"), offsets});
-}
-
-/// alpha * f(beta * x).
-void expand_scaled_activation(const Upgrade& upgrade) {
-  const char* function = upgrade.node.is("ScaledTanh") ? "Tanh" : "Softplus";
-  Value* activated = upgrade.op(function, {times_attribute(upgrade, upgrade.input(), "beta")});
-  Value* alpha = upgrade.floats("alpha", {upgrade.attributes.get_float("alpha", 1)});
-  upgrade.become("Mul", {activated, alpha});
-}
-
-void expand_crop(const Upgrade& upgrade) {
-  const Ints border = upgrade.attributes.get_ints("border");  // left, top, right, bottom
-  const Ints size = upgrade.attributes.get_ints("scale");
-  require(border.size() == 4 && (size.empty() || size.size() == 2), "its attributes are not valid");
-  const auto end_of = [&](int axis) {
-    const int64_t before = std::clamp<int64_t>(border[1 - axis], 0, INT32_MAX);
-    if (!size.empty()) return before + std::clamp<int64_t>(size[axis], 0, INT32_MAX);
-    return border[3 - axis] > 0 ? -border[3 - axis] : INT64_MAX;
-  };
-  upgrade.become("Slice",
-                 {upgrade.input(), upgrade.ints("starts", {border[1], border[0]}),
-                  upgrade.ints("ends", {end_of(0), end_of(1)}), upgrade.ints("axes", {2, 3})});
+void drop_ratio(const Upgrade& upgrade) {
+  keep_mask(upgrade, Tensor::zeros(DataType::kBool, {1}));
+  upgrade.attributes.erase("ratio");
 }
 
 void slice_attributes_to_inputs(const Upgrade& upgrade) {
   upgrade.ints_to_input("starts", 1);
   upgrade.ints_to_input("ends", 2);
-  upgrade.ints_to_input("axes", 3);
+  upgrade.optional_ints_to_input("axes", 3);
 }
 
 void k_to_input(const Upgrade& upgrade) {
@@ -178,14 +170,14 @@ void modernize_resize(const Upgrade& upgrade) {
 }
 
 void omit_empty_inputs(const Upgrade& upgrade) {
-  for (const size_t index : {1, 2}) {
+  for (const size_t index : {1, 2, 3}) {
     const Tensor* tensor = upgrade.node.constant_input(index);
     if (tensor && tensor->size() == 0) upgrade.node.set_input(index, nullptr);
   }
 }
 
 /// These worked on everything from `axis` on. prepare() undoes the flattening where that is only
-/// the last axis.
+/// the last axis, and raises the opset if the Reshape still needs allowzero.
 void flatten_around(const Upgrade& upgrade) {
   Node& node = upgrade.node;
   const int64_t axis = upgrade.attributes.get_int("axis", 1);
@@ -194,12 +186,8 @@ void flatten_around(const Upgrade& upgrade) {
   node.set_input(0, upgrade.op("Flatten", {data}, {{"axis", axis}}));
   Value* shape = upgrade.op("Shape", {data});
   upgrade.attributes.erase("axis");
-  Value& flat = *node.output();
-  Value& result = node.graph().add_op("Reshape", {nullptr, shape}, flat.name() + "_flat",
-                                      node.graph().after(node));
-  flat.hand_over_to(result);
-  flat.declared = {};
-  result.producer()->set_input(0, &flat);
+  upgrade.supersede_output(0, "flat", "Reshape", {{"allowzero", int64_t{1}}})
+      .set_inputs({node.output(), shape});
 }
 
 }  // namespace
@@ -212,36 +200,29 @@ std::span<const UpgradeRule> rules_for_old_opsets() {
       {4, {"Concat"}, [](U u) { u.attributes.set("axis", u.attributes.get_int("axis", 1)); }},
       {5, {"Reshape"}, [](U u) { u.ints_to_input("shape", 1); }},
       {6, {"Cast", "Tile"}, refuse},
+      {6, {"Selu"}, keep_selu_defaults},
       {7, {}, drop_attributes_of_training},
-      {7,
-       {"Upsample"},
-       [](U u) {
-         if (!u.attributes.has("scales")) refuse(u);
-       }},
+      {7, {"PRelu"}, align_slopes},
+      {7, {"Upsample"}, list_upsample_scales},
       {7,
        {"Add", "And", "Div", "Equal", "Gemm", "Greater", "Less", "Mul", "Or", "Pow", "Sub", "Xor"},
        align_broadcast},
       {9, {"BatchNormalization"}, drop_spatial},
-      {9, {"MeanVarianceNormalization"}, normalize_over_axes},
       {9, {"Scan"}, nest_scan},
       {9, {"Upsample"}, scales_to_input},
+      {10, {"Dropout"}, keep_float_mask},
       {10, {"Slice"}, slice_attributes_to_inputs},
       {10, {"TopK"}, k_to_input},
-      // Experimental operators, which runtimes accept only before opset 10.
-      {10, {"Affine"}, expand_affine},
-      {10, {"Crop"}, expand_crop},
-      {10, {"DynamicSlice"}, [](U u) { u.node.op_type = "Slice"; }},
-      {10, {"ImageScaler"}, expand_image_scaler},
-      {10, {"ParametricSoftplus", "ScaledTanh"}, expand_scaled_activation},
       {11, {"Clip"}, bounds_to_inputs},
       {11, {"Pad"}, pads_to_inputs},
       {11, {"Resize", "Upsample"}, modernize_resize},
       {11, {"Scatter"}, [](U u) { u.node.op_type = "ScatterElements"; }},
-      {12, {"Dropout"}, [](U u) { u.attributes.erase("ratio"); }},
+      {12, {"Dropout"}, drop_ratio},
       {13, {"Hardmax", "LogSoftmax", "Softmax"}, flatten_around},
-      {13, {"ReduceSum", "Squeeze", "Unsqueeze"}, [](U u) { u.ints_to_input("axes", 1); }},
+      {13, {"ReduceSum", "Squeeze"}, [](U u) { u.optional_ints_to_input("axes", 1); }},
+      {13, {"Unsqueeze"}, [](U u) { u.ints_to_input("axes", 1); }},
       {13, {"Resize"}, omit_empty_inputs},
-      {13, {"Split"}, [](U u) { u.ints_to_input("split", 1); }},
+      {13, {"Split"}, [](U u) { u.optional_ints_to_input("split", 1); }},
   };
   return kRules;
 }

@@ -1,4 +1,6 @@
 // Einsum, as a chain of matrix products.
+#include "onnxquant/ops/einsum.h"
+
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -10,15 +12,9 @@
 namespace onnxquant {
 namespace {
 
-/// A letter's code, or for an axis under the ellipsis, -1 for the last, -2 for the one before...
 using Label = int;
 using Labels = std::vector<Label>;
 constexpr std::string_view kEllipsis = "...";
-
-struct Equation {
-  std::vector<Labels> inputs;
-  Labels output;
-};
 
 bool has(const Labels& labels, Label label) { return std::ranges::count(labels, label) > 0; }
 
@@ -37,6 +33,8 @@ Labels parse_term(std::string_view term, int ellipsis_rank) {
   }
   return labels;
 }
+
+}  // namespace
 
 Equation parse_equation(const Attributes& attributes, const std::vector<int>& ranks) {
   std::string text = attributes.get_string("equation", "");
@@ -69,6 +67,8 @@ Equation parse_equation(const Attributes& attributes, const std::vector<int>& ra
   }
   return equation;
 }
+
+namespace {
 
 void infer_einsum(ShapeContext& context) {
   context.set_output(0, context.input(0).element, std::nullopt);

@@ -52,6 +52,25 @@ std::string key_of(const Node& node) {
 
 }  // namespace
 
+void merge_folded_weights(Graph& graph, ValueId first_folded) {
+  const auto is_layer = [](const Use& use) {
+    return use.node->is("MatMul") || use.node->is("DequantizeLinear");
+  };
+  std::unordered_map<std::string_view, Value*> first_with_start;
+  for (Value* value : graph.constants()) {
+    const std::string_view bytes = value->constant()->bytes();
+    if (value->id() < first_folded || bytes.size() <= kLargestComparedBytes ||
+        !std::ranges::all_of(value->uses(), is_layer)) {
+      continue;
+    }
+    Value* first =
+        first_with_start.try_emplace(bytes.substr(0, kLargestComparedBytes), value).first->second;
+    if (first != value && identical(*first->constant(), *value->constant())) {
+      value->replace_uses_with(*first);
+    }
+  }
+}
+
 bool CommonNodes::merge(Node& node) {
   if (!is_pure(node)) return false;
   Node*& first = first_with_key_[key_of(node)];

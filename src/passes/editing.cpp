@@ -66,6 +66,11 @@ bool has_form(const Node& node, size_t inputs) {
   return node.outputs().size() == 1 && node.output();
 }
 
+bool is_weight(const Tensor* tensor) {
+  return tensor && tensor->size() > 0 &&
+         (tensor->type() == DataType::kFloat || is_half(tensor->type()));
+}
+
 std::optional<double> scalar_operand(const Value* constant, const Value& other) {
   const Tensor* tensor = constant ? constant->constant() : nullptr;
   if (!tensor || tensor->size() != 1) return std::nullopt;

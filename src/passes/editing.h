@@ -23,6 +23,8 @@ void replace_node(Node& node, Value& result);
 Node* exclusive_producer(const Value* value, std::string_view op_type);
 /// Whether the node has exactly one output, and at least this many inputs, none of them omitted.
 bool has_form(const Node& node, size_t inputs);
+/// Whether it is a constant of a float type that can be quantized, and is not empty.
+bool is_weight(const Tensor* tensor);
 /// The number in a constant of one element, if broadcasting it leaves `other`'s shape as it is.
 std::optional<double> scalar_operand(const Value* constant, const Value& other);
 

@@ -21,7 +21,11 @@ std::optional<int64_t> bytes_of_outputs(const Node& node) {
     if (!type.shape || type.is_sequence || type.is_optional) return std::nullopt;
     Shape largest;
     for (const Dim& dim : *type.shape) largest.push_back(dim.upper_bound());
-    total += byte_count(type.element, element_count(largest));
+    try {
+      total += byte_count(type.element, element_count(largest));
+    } catch (const Error&) {
+      return std::nullopt;  // unbounded, or too large to hold
+    }
   }
   return total;
 }
@@ -51,6 +55,12 @@ bool transposes_tied_weights(const Node& node) {
          });
 }
 
+/// Our QuantizeLinear divides in float32, as runtimes do unless the node asks otherwise.
+bool rounds_exactly(const Node& node) {
+  return node.op_type == "QuantizeLinear" && find_operator(node) &&
+         node.attributes.get_int("precision", 0) <= static_cast<int>(DataType::kFloat);
+}
+
 void replace_with_constant(Value& value, Tensor tensor) {
   if (value.uses().empty()) return;
   value.hand_over_to(value.graph().add_constant(value.name(), std::move(tensor)));
@@ -66,23 +76,30 @@ bool is_pure(const Node& node) {
          std::ranges::count(kRandom, node.op_type) == 0 && find_operator(node);
 }
 
-bool fold_constants(Node& node, GrowthBudget& budget) {
-  const auto is_fixed = [](const Value* value) { return !value || value->constant(); };
-  if (!std::ranges::all_of(node.inputs(), is_fixed) || !is_pure(node)) return false;
-  if (transposes_tied_weights(node)) return false;
+std::vector<Datum> try_to_run(const Node& node, std::vector<Datum> inputs) {
   std::vector<Datum> results;
   try {
-    if (!may_grow(node, budget)) return false;
-    std::vector<Datum> inputs;
-    for (const Value* value : node.inputs()) inputs.push_back(value ? *value->constant() : Datum());
     results = run_node(node, std::move(inputs));
   } catch (const Error&) {
-    return false;  // it may be in a branch that never runs
+    return {};  // it may be in a branch that never runs
   }
   results.resize(node.outputs().size());
   for (size_t i = 0; i < results.size(); ++i) {
-    if (node.output(i) && !results[i].is_tensor()) return false;
+    if (node.output(i) && !results[i].is_tensor()) return {};
   }
+  return results;
+}
+
+bool fold_constants(Node& node, GrowthBudget& budget) {
+  const auto is_fixed = [](const Value* value) { return !value || value->constant(); };
+  if (!std::ranges::all_of(node.inputs(), is_fixed) || !(is_pure(node) || rounds_exactly(node)) ||
+      transposes_tied_weights(node) || !may_grow(node, budget)) {
+    return false;
+  }
+  std::vector<Datum> inputs;
+  for (const Value* value : node.inputs()) inputs.push_back(value ? *value->constant() : Datum());
+  std::vector<Datum> results = try_to_run(node, std::move(inputs));
+  if (results.empty()) return false;
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.output(i)) replace_with_constant(*node.output(i), std::move(results[i].tensor()));
   }
@@ -109,11 +126,20 @@ bool fold_reshape_target(Node& reshape) {
   const std::optional<Dims>& input = reshape.input(0)->type.shape;
   if (!sizes || !input) return false;
   Shape target;
+  bool may_copy_zero = false;
   for (size_t i = 0; i < sizes->size(); ++i) {
     const std::optional<int64_t> size = (*sizes)[i].constant();
     const bool is_copied = !size && i < input->size() && (*sizes)[i] == (*input)[i];
     if (!is_copied && size.value_or(0) == 0) return false;
     target.push_back(size.value_or(0));  // 0 means the input's size
+    may_copy_zero |= is_copied && (*input)[i].lower_bound() <= 0;
+  }
+  // ONNX Runtime works out a -1 beside a size of 0 only with allowzero.
+  const auto free = std::ranges::find(target, -1);
+  if (may_copy_zero && free != target.end() && reshape.attributes.get_int("allowzero", 0)) {
+    const std::optional<Dims>& output = reshape.output()->type.shape;
+    *free = output ? output->at(free - target.begin()).constant().value_or(0) : 0;
+    if (*free == 0) return false;
   }
   reshape.attributes.erase("allowzero");
   replace_constant_input(reshape, 1, Tensor::vector(target), reshape.output()->name() + "_shape");

@@ -24,14 +24,9 @@ struct WeightLayout {
   int64_t channels() const { return groups * group_channels; }
 };
 
-bool is_foldable(const Tensor* tensor) {
-  return tensor && tensor->size() > 0 &&
-         (tensor->type() == DataType::kFloat || is_half(tensor->type()));
-}
-
 std::optional<WeightLayout> layout_of(const Node& layer) {
   const Tensor* weight = layer.constant_input(1);
-  if (!is_foldable(weight) || weight->rank() < 2) return std::nullopt;
+  if (!is_weight(weight) || weight->rank() < 2) return std::nullopt;
   const int64_t first = weight->dim(0);
   if (layer.is("Conv") || (layer.is("Gemm") && layer.attributes.get_int("transB", 0))) {
     return WeightLayout{1, 1, first, weight->size() / first};
@@ -45,7 +40,7 @@ std::optional<WeightLayout> layout_of(const Node& layer) {
 /// The constant's value for each channel, if it broadcasts along axis 1 alone of a tensor of
 /// `rank`.
 std::optional<std::vector<float>> per_channel(const Tensor* tensor, int rank, int64_t channels) {
-  if (!is_foldable(tensor) || tensor->rank() > rank) return std::nullopt;
+  if (!is_weight(tensor) || tensor->rank() > rank) return std::nullopt;
   if (tensor->size() == 1)
     return std::vector<float>(channels, static_cast<float>(tensor->to_double()));
   const int axis = tensor->rank() - rank + 1;
@@ -58,7 +53,7 @@ std::optional<Affine> affine_of_batch_norm(const Node& node, int64_t channels) {
   std::vector<std::vector<float>> parameters;
   for (size_t i = 1; i <= 4; ++i) {
     const Tensor* tensor = node.constant_input(i);
-    if (!is_foldable(tensor) || tensor->size() != channels) return std::nullopt;
+    if (!is_weight(tensor) || tensor->size() != channels) return std::nullopt;
     parameters.push_back(tensor->to_floats());
   }
   const double epsilon = node.attributes.get_float("epsilon", 1e-5F);
@@ -152,8 +147,8 @@ bool fold_factor(Node& gemm, std::string_view attribute, size_t index, GrowthBud
   const float factor = gemm.attributes.get_float(attribute, 1);
   const Tensor* tensor = gemm.constant_input(index);
   if (factor == 1) return false;
-  if (gemm.input(index) && !(is_foldable(tensor) &&
-                             scale_input(gemm, index, {.run = tensor->size()}, {factor}, budget))) {
+  if (gemm.input(index) &&
+      !(is_weight(tensor) && scale_input(gemm, index, {.run = tensor->size()}, {factor}, budget))) {
     return false;
   }
   gemm.attributes.erase(attribute);

@@ -15,6 +15,7 @@ std::vector<int64_t> zero_padding(const Node& pad, int rank) {
   const std::vector<int64_t> axes = pad.constant_input(3)->to_ints();
   std::vector<int64_t> all(2 * rank);
   for (size_t i = 0; i < axes.size(); ++i) {
+    if (axes[i] < -rank || axes[i] >= rank) return {};
     const int axis = normalize_axis(axes[i], rank);
     all[axis] = amounts[i];
     all[rank + axis] = amounts[axes.size() + i];

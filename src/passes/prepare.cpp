@@ -1,6 +1,7 @@
 #include "onnxquant/passes/prepare.h"
 
 #include "onnxquant/io/opsets.h"
+#include "onnxquant/ir/consistency.h"
 #include "onnxquant/passes/split_fused.h"
 #include "onnxquant/shape/inference.h"
 #include "onnxquant/support/error.h"
@@ -15,12 +16,22 @@ int64_t count_nodes(const Model& model) {
   return count;
 }
 
-/// A rewrite reads attributes before it edits, so one that throws has changed nothing.
-bool unless_malformed(FunctionRef<bool()> rewrite) {
+/// A pass that fails may have done half of an edit, so its error ends the command.
+void run_pass(Model& model, std::string_view name, FunctionRef<void()> pass) {
+  try {
+    pass();
+  } catch (const Error& error) {
+    fail("cannot prepare the model: ", name, " failed: ", error.what());
+  }
+  check_consistency(model, name);
+  model.graph().remove_unused();
+}
+
+bool naming_errors(const Node& node, FunctionRef<bool()> rewrite) {
   try {
     return rewrite();
-  } catch (const Error&) {
-    return false;
+  } catch (const Error& error) {
+    fail(node.describe(), ": ", error.what());
   }
 }
 
@@ -33,18 +44,22 @@ class Simplifier {
 
   void simplify(Graph& graph) {
     CommonNodes common;
-    for (Node* node : graph.node_snapshot()) {
-      if (!graph.contains(*node)) continue;
-      inference_.infer(*node);
-      if (!node->subgraphs().empty()) {
-        simplify_subgraphs(*node);
-      } else if (!unless_malformed([&] { return rewrite(*node); })) {
-        common.merge(*node);
-      }
-    }
+    for (Node* node : graph.node_snapshot()) simplify(*node, common);
   }
 
  private:
+  void simplify(Node& node, CommonNodes& common) {
+    if (!node.graph().contains(node)) return;
+    inference_.infer(node);
+    if (!node.subgraphs().empty()) return simplify_subgraphs(node);
+    const Model& model = node.graph().model();
+    const NodeId first_added = model.node_id_limit();
+    if (!naming_errors(node, [&] { return rewrite(node); })) common.merge(node);
+    for (NodeId id = first_added, end = model.node_id_limit(); id < end; ++id) {
+      simplify(model.node(id), common);
+    }
+  }
+
   void simplify_subgraphs(Node& node) {
     if (Graph* branch = taken_branch(node)) {
       simplify(*branch);
@@ -58,11 +73,13 @@ class Simplifier {
 
   bool rewrite(Node& node) {
     if (unflatten_softmax(node) || remove_no_op(node, fold_shapes_)) return true;
-    if (fold_constants(node, budget_) || (fold_shapes_ && fold_proved_contents(node))) {
+    if (fold_constants(node, budget_) || fold_into_levels(node) ||
+        (fold_shapes_ && fold_proved_contents(node))) {
       ++summary_.folded_nodes;
       return true;
     }
-    return (fold_shapes_ && fold_reshape_target(node)) || use_hard_sigmoid(node);
+    return (fold_shapes_ && fold_reshape_target(node)) || use_hard_sigmoid(node) ||
+           respell_einsum(node);
   }
 
   ShapeInference inference_;
@@ -90,7 +107,7 @@ void fold_into_layers(Graph& graph, GrowthBudget& budget, PrepareSummary& summar
   for (Node* node : graph.node_snapshot()) {
     if (!graph.contains(*node)) continue;
     const bool is_batch_norm = node->is("BatchNormalization");
-    const bool is_folded = unless_malformed([&] {
+    const bool is_folded = naming_errors(*node, [&] {
       return fold_padding(*node) || fold_gemm_factors(*node, budget) ||
              fold_into_weights(*node, budget);
     });
@@ -99,15 +116,33 @@ void fold_into_layers(Graph& graph, GrowthBudget& budget, PrepareSummary& summar
 }
 
 void optimize(Model& model, bool fold_shapes, PrepareSummary& summary) {
-  model.graph().remove_unused();
-  summary.split_fused_nodes = split_fused_operators(model);
-  drop_default_attributes(model);
+  Graph& main = model.graph();
+  main.remove_unused();
+  const ValueId first_folded = model.value_id_limit();
+  run_pass(model, "splitting fused operators",
+           [&] { summary.split_fused_nodes = split_fused_operators(model); });
+  run_pass(model, "dropping attributes",
+           [&] { main.for_each_node([](Node& node) { drop_refused_attributes(node); }); });
   GrowthBudget budget(model);
-  simplify_without_dim_names(model, fold_shapes, budget, summary);
-  model.graph().remove_unused();
+  run_pass(model, "simplifying",
+           [&] { simplify_without_dim_names(model, fold_shapes, budget, summary); });
   // Afterwards, or the 3 of a hard sigmoid would go into a bias.
-  model.graph().for_each_graph([&](Graph& graph) { fold_into_layers(graph, budget, summary); });
-  model.graph().remove_unused();
+  run_pass(model, "folding into layers", [&] {
+    main.for_each_graph([&](Graph& graph) { fold_into_layers(graph, budget, summary); });
+  });
+  run_pass(model, "merging weights", [&] {
+    main.for_each_graph([&](Graph& graph) { merge_folded_weights(graph, first_folded); });
+  });
+}
+
+/// Loading gives an old Softmax a Reshape with allowzero, which simplifying mostly takes away.
+void raise_opset_for_allowzero(Model& model) {
+  constexpr int kAllowzeroOpset = 14;
+  bool is_needed = false;
+  model.graph().for_each_node([&](const Node& node) {
+    is_needed |= node.is("Reshape") && node.attributes.has("allowzero");
+  });
+  if (is_needed) raise_opset(model, kAllowzeroOpset);
 }
 
 }  // namespace
@@ -116,6 +151,7 @@ PrepareSummary prepare(Model& model, const PrepareOptions& options) {
   PrepareSummary summary;
   summary.nodes_before = count_nodes(model);
   if (options.optimize) optimize(model, options.fold_shapes, summary);
+  raise_opset_for_allowzero(model);
   infer_shapes(model);
   summary.nodes_after = count_nodes(model);
   return summary;

@@ -68,6 +68,20 @@ Value* returned_input(const Node& node, bool trust_shapes) {
 
 }  // namespace
 
+void drop_refused_attributes(Node& node) {
+  // TensorRT 10.2 refuses any reduction.
+  if ((node.is("ScatterND") || node.is("ScatterElements")) &&
+      node.attributes.get_string("reduction", "") == "none") {
+    node.attributes.erase("reduction");
+  }
+  // ONNX Runtime copies them to its integer pool, which has no such attribute.
+  if (node.is("AveragePool")) {
+    const std::vector<int64_t> dilations = node.attributes.get_ints("dilations");
+    if (std::ranges::count(dilations, 1) == std::ssize(dilations))
+      node.attributes.erase("dilations");
+  }
+}
+
 bool remove_no_op(Node& node, bool trust_shapes) {
   Value* input = returned_input(node, trust_shapes);
   if (!input) return false;

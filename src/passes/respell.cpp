@@ -65,28 +65,51 @@ void respell_as_hard_sigmoid(Node& node, Value& x, bool is_swish) {
   replace_node(node, *result);
 }
 
+/// Without allowzero, a 0 in the target copies a size of the flattened tensor. That is right for
+/// the first axis, and a -1 can stand for any one other.
+bool drop_allowzero(Node& reshape, const Dims& dims, int64_t flatten_axis) {
+  const auto may_be_zero = [](const Dim& dim) { return dim.lower_bound() <= 0; };
+  if (!reshape.attributes.get_int("allowzero", 0)) return false;
+  if (std::any_of(dims.begin() + (flatten_axis > 0), dims.end(), may_be_zero)) {
+    Shape target;
+    for (const Dim& dim : dims)
+      target.push_back(may_be_zero(dim) ? -1 : dim.constant().value_or(-1));
+    if (std::ranges::count(target, -1) > 1) return false;
+    replace_constant_input(reshape, 1, Tensor::vector(target), reshape.output()->name() + "_shape");
+  }
+  reshape.attributes.erase("allowzero");
+  return true;
+}
+
 }  // namespace
 
 bool unflatten_softmax(Node& flatten) {
   if (!flatten.is("Flatten") || !has_form(flatten, 1)) return false;
   Value& x = *flatten.input(0);
   Node* softmax = flatten.output()->only_user();
-  if (!x.type.shape || !softmax || !has_form(*softmax, 1) || softmax->attributes.has("axis") ||
-      !(softmax->is("Softmax") || softmax->is("LogSoftmax") || softmax->is("Hardmax"))) {
+  if (!x.type.shape || !softmax || !has_form(*softmax, 1) ||
+      !(softmax->is("Softmax") || softmax->is("LogSoftmax") || softmax->is("Hardmax")) ||
+      softmax->attributes.get_int("axis", -1) != -1) {
     return false;
   }
   Node* reshape = softmax->output()->only_user();
   if (!reshape || !reshape->is("Reshape") || !has_form(*reshape, 2)) return false;
   const Node* shape = exclusive_producer(reshape->input(1), "Shape");
-  if (!shape || shape->input(0) != &x || !shape->attributes.entries().empty()) return false;
-
-  const Dims& dims = *x.type.shape;
-  int axis = normalize_axis(flatten.attributes.get_int("axis", 1), std::ssize(dims));
-  while (axis + 1 < std::ssize(dims) && dims[axis] == 1) ++axis;
-  if (!std::all_of(dims.begin() + axis + 1, dims.end(), [](const Dim& dim) { return dim == 1; })) {
+  if (!shape || shape->input(0) != &x || shape->attributes.get_int("start", 0) != 0 ||
+      shape->attributes.has("end")) {
     return false;
   }
-  if (axis + 1 < std::ssize(dims)) softmax->attributes.set("axis", int64_t{axis});
+
+  const Dims& dims = *x.type.shape;
+  const int64_t stated = flatten.attributes.get_int("axis", 1);
+  const int64_t first = stated < 0 ? stated + std::ssize(dims) : stated;
+  if (first < 0 || first >= std::ssize(dims)) return false;
+  int64_t axis = first;
+  while (axis + 1 < std::ssize(dims) && dims[axis] == 1) ++axis;
+  if (!std::all_of(dims.begin() + axis + 1, dims.end(), [](const Dim& dim) { return dim == 1; })) {
+    return drop_allowzero(*reshape, dims, first);
+  }
+  softmax->attributes.set("axis", axis + 1 < std::ssize(dims) ? axis : -1);
   replace_input(*softmax, 0, &x);
   replace_node(*reshape, *softmax->output());
   return true;

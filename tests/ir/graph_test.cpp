@@ -1,3 +1,4 @@
+#include "onnxquant/ir/consistency.h"
 #include "onnxquant/ir/model.h"
 #include "testing/expectations.h"
 
@@ -19,6 +20,17 @@ Value& build_unsorted_branch(Graph& graph) {
   branch.add_output(branch.add_op("Neg", {&captured}, "t"), {"t"});
   graph.add_output(y, {"y"});
   return y;
+}
+
+TEST(Graph, TheConsistencyCheckFindsAValueOutOfReach) {
+  const Model model;
+  Graph& graph = model.graph();
+  const Value& y = build_unsorted_branch(graph);
+  EXPECT_THROW(check_consistency(model, "building"), std::logic_error);
+  graph.sort_nodes();
+  EXPECT_NO_THROW(check_consistency(model, "sorting"));
+  graph.sink().set_input(0, y.producer()->subgraph("then_branch").outputs()[0]);
+  EXPECT_THROW(check_consistency(model, "rewiring"), std::logic_error);
 }
 
 TEST(Graph, ACapturedValueIsADependency) {

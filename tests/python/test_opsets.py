@@ -75,6 +75,7 @@ OLD_FORMS = [
     (9, "y = OneHot(classes, depth, two)"),
     (7, "y = ImageScaler<scale=0.5, bias=[1.0, 2.0, 3.0, 4.0]>(x)"),
     (7, "y = Affine<alpha=0.5, beta=2.0>(x)"),
+    (8, "y = Scale<scale=0.5>(x)"),
     (7, "y = ScaledTanh<alpha=0.5, beta=2.0>(x)"),
     (7, "y = ParametricSoftplus<alpha=0.5, beta=2.0>(x)"),
     (7, "y = Crop<border=[1, 2, 0, 1]>(x)"),
@@ -102,6 +103,67 @@ def test_a_softmax_over_the_last_axis_stays_one_node(tmp_path):
     for shape in ("N,7", "N,7,1,1"):
         model = make_model(f"g (float[{shape}] x) => (float[{shape}] y) {{ y = Softmax(x) }}", 9)
         assert op_types(preprocess_alike(model, tmp_path)) == ["Softmax"]
+
+
+@pytest.mark.parametrize("op_type", ["Softmax", "LogSoftmax", "Hardmax"])
+@pytest.mark.parametrize(
+    ("dims", "axis", "opset"),
+    [("1,N,4,3", 2, 13), ("N,2,4,3", 0, 13), ("N,2,4,3", 1, 13), ("N,M,K,3", 1, 14)],
+)
+def test_an_old_softmax_takes_empty_tensors(tmp_path, op_type, dims, axis, opset):
+    text = f"g (float[{dims}] x) => (float[{dims}] y) {{ y = {op_type}<axis={axis}>(x) }}"
+    sizes = [{"N": 2, "M": 3, "K": 4, **change} for change in ({}, {"N": 0}, {"M": 0}, {"K": 0})]
+    shapes = [[int(size.get(dim, dim)) for dim in dims.split(",")] for size in sizes]
+    result = preprocess_alike(make_model(text, 11), tmp_path, [{"x": noise(*s)} for s in shapes])
+    assert result.opset_import[0].version == opset
+
+
+@pytest.mark.parametrize(("opset", "element"), [(7, "float"), (9, "double"), (11, "bool")])
+def test_a_dropout_keeps_its_mask(tmp_path, opset, element):
+    data = "double" if element == "double" else "float"
+    text = f"g ({data}[N] x) => ({data}[N] y, {element}[N] mask) {{ y, mask = Dropout(x) }}"
+    preprocess_alike(make_model(text, opset), tmp_path)
+
+
+def test_the_float_type_is_followed_through_branches_and_fills(tmp_path):
+    text = """g (float16[N] x, bool go) => (float16[?] y, float[?] z) {
+        a = If(go)<then_branch = t () => (float16[N] p) { p = Neg(x) },
+                   else_branch = e () => (float16[N] q) { q = Abs(x) }>
+        y = Pad<pads=[1, 0], value=2.0>(a)
+        s = Shape(x) zeros = ConstantOfShape(s) z = Clip<min=1.0>(zeros) }"""
+    samples = [{"x": noise(3).astype(np.float16), "go": np.array(True)}]
+    preprocess_alike(make_model(text, 9), tmp_path, samples)
+
+
+X = noise(2, 4, 5, 6)
+
+
+@pytest.mark.parametrize(
+    ("opset", "body", "expected"),
+    [
+        (6, "y = PRelu(x, c)", np.where(X > 0, X, X * WEIGHTS["c"][:, None, None])),
+        (6, "y = PRelu(x, each)", np.where(X > 0, X, X * WEIGHTS["each"])),
+        (6, "y = Mul<broadcast=1, axis=-1>(x, each)", X * WEIGHTS["each"]),
+        (5, "y = Selu(x)", 1.0507 * np.where(X > 0, X, 1.6732 * np.expm1(X))),
+        (6, "y = Upsample<height_scale=2.0, width_scale=3.0>(x)", X.repeat(2, 2).repeat(3, 3)),
+        (7, "y = ConstantFill<value=2.0>(x)", np.full_like(X, 2)),
+        (7, "y = ConstantFill<shape=[1, 2, 3, 4]>()", np.zeros((1, 2, 3, 4), np.float32)),
+        (
+            7,
+            "s = Shape(each) y = ConstantFill<input_as_shape=1, extra_shape=[2]>(s)",
+            np.zeros((4, 5, 6, 2), np.float32),
+        ),
+        (
+            7,
+            "y = GivenTensorFill<shape=[1, 1, 2, 1], values=[3.0, 4.0]>()",
+            np.float32([3, 4]).reshape(1, 1, 2, 1),
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_form_that_onnx_runtime_lacks_follows_its_specification(tmp_path, opset, body, expected):
+    result = preprocess(model_of(body, opset), tmp_path)
+    assert_same_outputs(run_ort(result, [{"x": X}]), [{"y": expected}], 1e-6)
 
 
 def test_scan_loses_its_batch_axis(tmp_path):

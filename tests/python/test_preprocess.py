@@ -131,6 +131,15 @@ def test_a_reshape_that_keeps_a_size_in_place_gets_a_constant_target(tmp_path, t
     assert op_types(result) == expected.split()
 
 
+@pytest.mark.parametrize(("dims", "expected"), [("N,2,4", 1), ("N,M,4", 3)])
+def test_a_free_size_beside_an_empty_one(tmp_path, dims, expected):
+    text = f"""g (float[{dims}] x) => (float[N,?] y) {{
+        rows = Shape<end=1>(x) s = Concat<axis=0>(rows, rest) y = Reshape<allowzero=1>(x, s) }}"""
+    samples = [{"x": noise(rows, 2, 4)} for rows in (0, 5)]
+    result = preprocess_alike(make_model(text, rest=ints(-1)), tmp_path, samples)
+    assert len(result.graph.node) == expected
+
+
 def test_inputs_that_share_a_dim_name_may_still_differ(tmp_path):
     text = """g (float[seq] source, float[seq] target) => (float[?] y) {
         end = Shape(target) s = Slice(source, start, end) y = Add(s, target) }"""
@@ -147,13 +156,11 @@ def test_random_and_quantized_constants_stay(tmp_path):
     assert op_types(preprocess(model, tmp_path)) == op_types(model)
 
 
-def test_default_attributes_are_dropped(tmp_path):
-    body = """a = AveragePool<kernel_shape=[2, 2], dilations=[1, 1], ceil_mode=0>(x)
-              y = LeakyRelu<alpha=0.5>(a)"""
-    model = image_model(body)
-    model.opset_import[0].version = 19
-    nodes = preprocess_alike(model, tmp_path).graph.node
-    assert [[a.name for a in node.attribute] for node in nodes] == [["kernel_shape"], ["alpha"]]
+def test_a_rewrite_that_fails_names_its_pass_and_node(tmp_path):
+    model = image_model('p = Pad(x, pads) [stem] y = Conv<pads="wide">(p, w)')
+    message = onnxquant("preprocess", save_model(model, tmp_path), status=1).stderr
+    assert all(words in message for words in ("folding into layers", "Conv 'stem'", "'pads'"))
+    assert not (tmp_path / "model.pre.onnx").exists()
 
 
 @pytest.mark.parametrize(

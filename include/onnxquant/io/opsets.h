@@ -21,9 +21,6 @@ bool fits_known_schema(const Node& node);
 /// and value ids. Does nothing if it is there already.
 void raise_opset(Model& model, int opset);
 
-/// Removes the attributes that only repeat their defaults, which some runtimes refuse.
-void drop_default_attributes(Model& model);
-
 /// A model that computes a standard operator by its function body, with one input for each of the
 /// node's inputs that is present, and likewise outputs. Null if it has no body, or if the node
 /// does not fit its schema.
