@@ -1,6 +1,7 @@
 #include "onnxquant/quant/selection.h"
 
 #include <algorithm>
+#include <regex>
 
 #include "onnxquant/support/error.h"
 
@@ -74,13 +75,44 @@ bool is_in_module(const Node& node, std::string_view pattern) {
   });
 }
 
-bool is_selected(const Node& node, std::string_view pattern) {
-  if (pattern.starts_with("op:")) return matches_glob(pattern.substr(3), node.op_type);
+/// `types` are globs, with commas between them.
+bool has_type(const Node& node, std::string_view types) {
+  const size_t comma = types.find(',');
+  return matches_glob(types.substr(0, comma), node.op_type) ||
+         (comma != std::string_view::npos && has_type(node, types.substr(comma + 1)));
+}
+
+bool has_name(const Node& node, std::string_view pattern) {
   if (node.name.empty() && node.output() && matches_glob(pattern, node.label())) return true;
+  // What ONNX Runtime's dynamic quantizer calls a Gemm, which is how its users' lists have it.
+  if (node.is("Gemm") && pattern == node.name + "_MatMul") return true;
   if (pattern.ends_with('/')) pattern.remove_suffix(1);
   if (pattern.empty()) return false;
   return matches_glob(pattern, node.name) || matches_glob(cat(pattern, "/*"), node.name) ||
          is_in_module(node, pattern);
+}
+
+std::vector<const Node*> nodes_where(const Model& model, FunctionRef<bool(const Node&)> holds) {
+  std::vector<const Node*> nodes;
+  model.graph().for_each_node([&](const Node& node) {
+    if (holds(node)) nodes.push_back(&node);
+  });
+  return nodes;
+}
+
+/// As Python's re.match: from the name's start, and not necessarily to its end.
+std::vector<const Node*> select_by_regex(const Model& model, const std::string& expression) {
+  // The matcher recurses for each character.
+  constexpr size_t kLongestName = 1024;
+  try {
+    const std::regex regex(expression);
+    return nodes_where(model, [&](const Node& node) {
+      const std::string name = node.name.substr(0, kLongestName);
+      return std::regex_search(name, regex, std::regex_constants::match_continuous);
+    });
+  } catch (const std::regex_error& error) {
+    fail<UsageError>(quote(expression), " is not a regular expression: ", error.what());
+  }
 }
 
 void merge_into(NodeOverride& merged, const NodeOverride& later) {
@@ -93,23 +125,29 @@ void merge_into(NodeOverride& merged, const NodeOverride& later) {
 }  // namespace
 
 std::vector<const Node*> select_nodes(const Model& model, std::string_view pattern) {
-  std::vector<const Node*> nodes;
-  model.graph().for_each_node([&](const Node& node) {
-    if (!pattern.empty() && node.name == pattern) nodes.push_back(&node);
-  });
+  if (pattern.empty()) return {};
+  std::vector<const Node*> nodes =
+      nodes_where(model, [&](const Node& node) { return node.name == pattern; });
   if (!nodes.empty()) return nodes;
-  model.graph().for_each_node([&](const Node& node) {
-    if (is_selected(node, pattern)) nodes.push_back(&node);
-  });
-  return nodes;
+  if (pattern.starts_with("re:")) return select_by_regex(model, std::string(pattern.substr(3)));
+  if (pattern.starts_with("op:")) {
+    return nodes_where(model, [&](const Node& node) { return has_type(node, pattern.substr(3)); });
+  }
+  if (pattern.starts_with("not:")) {
+    std::vector<bool> is_spared(model.node_id_limit());
+    for (const Node* node : select_nodes(model, pattern.substr(4))) is_spared[node->id()] = true;
+    return nodes_where(model, [&](const Node& node) { return !is_spared[node.id()]; });
+  }
+  return nodes_where(model, [&](const Node& node) { return has_name(node, pattern); });
 }
 
 std::vector<std::string> unmatched_patterns(const Model& model, const QuantOptions& options) {
   std::vector<std::string> patterns = options.include;
   patterns.insert(patterns.end(), options.exclude.begin(), options.exclude.end());
   for (const NodeOverride& each : options.overrides) patterns.push_back(each.pattern);
-  std::erase_if(patterns,
-                [&](const std::string& each) { return !select_nodes(model, each).empty(); });
+  std::erase_if(patterns, [&](const std::string& each) {
+    return each.starts_with("not:") || !select_nodes(model, each).empty();
+  });
   return patterns;
 }
 

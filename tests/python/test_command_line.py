@@ -184,6 +184,22 @@ def test_onnx_runtimes_preprocess_flags(tmp_path):
     onnx.checker.check_model(tmp_path / "pre.onnx", full_check=True)
 
 
+@pytest.mark.parametrize(
+    ("flags", "layers"),
+    [
+        ("--nodes_to_exclude .*nc absent", ["decoder"]),
+        ("--nodes_to_exclude coder", ["encoder", "decoder"]),
+        ("--nodes_to_quantize (x|d)e", ["decoder"]),
+        ("--nodes_to_quantize en --op_types_to_quantize Conv MatMul", ["encoder"]),
+        ("--nodes_to_quantize en --op_types_to_quantize Conv", []),
+        ("--op_types_to_exclude Conv MatMul", []),
+    ],
+)
+def test_modelopts_selections(flags, layers, tmp_path):
+    onnxquant(*STATIC, "--report", "r.json", *flags.split())
+    assert quantized_layers(tmp_path / "r.json") == layers
+
+
 def test_modelopts_flags(tmp_path):
     done = onnxquant(
         *("static", "--onnx_path=model.onnx", "--calibration_data", "stacked.npy"),

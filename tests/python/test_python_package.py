@@ -156,6 +156,25 @@ def test_nodes_are_selected(out, selection):
     assert len(integer_weights(out)) == 1
 
 
+@pytest.mark.filterwarnings("ignore:nothing was quantized")
+@pytest.mark.parametrize(
+    "selection",
+    [
+        {"op_types_to_quantize": ["MatMul"]},
+        {"nodes_to_exclude": ["second_MatMul"]},
+        {"nodes_to_quantize": ["second_MatMul"], "op_types_to_quantize": ["MatMul"]},
+        {"nodes_to_quantize": ["first"], "op_types_to_quantize": ["Conv"]},
+    ],
+)
+def test_dynamic_selects_what_onnx_runtime_does(tmp_path, out, selection):
+    def float_weights(package):
+        package.quantize_dynamic(save_model(MODEL, tmp_path), out, **selection)
+        stored = onnx.load(out).graph.initializer
+        return {each.name for each in stored if each.data_type == each.FLOAT} & {"w1", "w2"}
+
+    assert float_weights(ours) == float_weights(theirs)
+
+
 def test_samples_are_not_held(out):
     def fresh_samples():
         arrays = []

@@ -47,6 +47,15 @@ TEST_F(Selection, TakesNamesGlobsTypesAndModules) {
   for (const auto& [pattern, expected] : cases) EXPECT_EQ(selected(pattern), expected) << pattern;
 }
 
+TEST_F(Selection, TakesListsOfTypesRegularExpressionsAndNegations) {
+  EXPECT_EQ(selected("op:Relu,Add"), "14");
+  EXPECT_EQ(selected("not:op:Conv,*Mul"), "14");
+  EXPECT_EQ(selected("re:/layer1"), "012");
+  EXPECT_EQ(selected("re:layer1"), "");
+  EXPECT_EQ(selected(R"(re:.*(relu|_\d$))"), "13");
+  EXPECT_THROW(selected("re:*conv"), UsageError);
+}
+
 TEST_F(Selection, LaterOverridesWinFieldByField) {
   const NodeSettings settings(
       model, {.include = {"layer1"},

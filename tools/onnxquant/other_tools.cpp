@@ -40,22 +40,26 @@ void add_path_flag(Command& command, std::string_view flag, std::string& path) {
   });
 }
 
+/// Names are regular expressions, and where both names and types are given, a node needs both.
 void add_modelopt_selection(Command& command) {
-  for (const auto& [flag, setting, prefix] :
-       std::initializer_list<std::tuple<const char*, const char*, const char*>>{
-           {"--op_types_to_quantize", "include", "op:"},
-           {"--op_types_to_exclude", "exclude", "op:"},
-           {"--nodes_to_quantize", "include", ""},
-           {"--nodes_to_exclude", "exclude", ""}}) {
-    command.add_option(flag, kList, "", "", [&command, setting, prefix](Text text) {
-      // ModelOpt's node names are regular expressions, whose common form is a glob's star.
-      std::string pattern = prefix + text;
-      for (size_t at = 0; (at = pattern.find(".*", at)) != std::string::npos;) pattern.erase(at, 1);
-      command.set(setting, pattern);
-      // Its scripts list operator types whether or not the model has them.
-      if (*prefix) command.set("allow-unmatched", "true");
-    });
-  }
+  const auto add = [&command](std::string_view flag, Command::Handler handler) {
+    command.add_option(flag, kList, "", "", std::move(handler));
+  };
+  // Its scripts list what to leave out, and operator types, whether or not the model has them.
+  const auto set_leniently = [&command](std::string_view setting, Text pattern) {
+    command.set(setting, pattern);
+    command.set("allow-unmatched", "true");
+  };
+  add("--nodes_to_quantize", [&command](Text text) { command.set("include", "re:" + text); });
+  add("--nodes_to_exclude", [=](Text text) { set_leniently("exclude", "re:" + text); });
+  add("--op_types_to_exclude", [=](Text text) { set_leniently("exclude", "op:" + text); });
+  const auto types = std::make_shared<std::string>();
+  add("--op_types_to_quantize",
+      [types](Text text) { *types += (types->empty() ? "op:" : ",") + text; });
+  command.after_option("--op_types_to_quantize", [=, &command] {
+    const bool has_names = command.was_given("--nodes_to_quantize");
+    set_leniently(has_names ? "exclude" : "include", has_names ? "not:" + *types : *types);
+  });
 }
 
 }  // namespace

@@ -10,8 +10,8 @@
 
 namespace onnxquant {
 
-/// The nodes that a name, a glob, op:Type or a module path selects, at any depth. A node's
-/// exact name selects only the nodes of that name.
+/// The nodes that a name, a glob, a module path, op:Types, re:REGEX or not:PATTERN selects, at any
+/// depth. A node's exact name selects only the nodes of that name.
 std::vector<const Node*> select_nodes(const Model& model, std::string_view pattern);
 
 /// The options' patterns that select nothing.

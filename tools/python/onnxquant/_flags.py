@@ -91,14 +91,18 @@ def switch_flags(per_channel: bool | None, reduce_range: bool, external_data: bo
 def selection_flags(
     op_types: Iterable[str] | None, nodes: Iterable[str] | None, excluded: Iterable[str] | None
 ) -> list[str]:
-    included = _names(nodes)
-    if not included:
-        included = [f"op:{op_type}" for op_type in _names(op_types)]
-    elif op_types:
-        warn("op_types_to_quantize has no effect beside nodes_to_quantize")
-    flags = [f"--include={name}" for name in included]
+    """As in ONNX Runtime, a node must be among both the types and the names."""
+    flags = [f"--include={name}" for name in _names(nodes)]
+    if types := ",".join(_names(op_types)):
+        flags.append(f"--exclude=not:op:{types}" if flags else f"--include=op:{types}")
     flags += [f"--exclude={name}" for name in _names(excluded)]
     return [*flags, "--allow-unmatched"] if flags else []
+
+
+def dynamic_op_types(op_types: Iterable[str] | None) -> list[str]:
+    """ONNX Runtime's dynamic quantizer turns each Gemm into a MatMul before it selects."""
+    types = _names(op_types)
+    return [*types, "Gemm"] if "MatMul" in types else types
 
 
 def _names(names: Iterable[str] | None) -> list[str]:

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from ._binary import run, warn
 from ._files import model_file, path_argument, scratch_folder, write_samples
-from ._flags import choice_flags, extra_flags, selection_flags, switch_flags, with_own_defaults
+from ._flags import (
+    choice_flags,
+    dynamic_op_types,
+    extra_flags,
+    selection_flags,
+    switch_flags,
+    with_own_defaults,
+)
 from .calibrate import CalibrationDataReader, CalibrationMethod
 from .quant_utils import QuantFormat, QuantType
 
@@ -97,7 +104,9 @@ def quantize_dynamic(
     flags = [
         *choice_flags(weight_type=weight_type),
         *switch_flags(per_channel, reduce_range, use_external_data_format),
-        *selection_flags(op_types_to_quantize, nodes_to_quantize, nodes_to_exclude),
+        *selection_flags(
+            dynamic_op_types(op_types_to_quantize), nodes_to_quantize, nodes_to_exclude
+        ),
         *extra_flags(extra_options),
     ]
     with scratch_folder() as scratch:
