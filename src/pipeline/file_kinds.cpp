@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <set>
 
+#include "onnxquant/support/hash.h"
 #include "onnxquant/support/mapped_file.h"
 
 namespace onnxquant {
@@ -34,6 +36,42 @@ bool is_quantized_operator(const Node& node) {
       kParts, [&](const char* part) { return node.op_type.find(part) != std::string::npos; });
 }
 
+void for_each_weight(const Model& model, FunctionRef<void(const Tensor&)> visit) {
+  model.graph().for_each_graph([&](const Graph& graph) {
+    for (const Value* value : graph.constants()) {
+      const Tensor& tensor = *value->constant();
+      if (tensor.rank() >= 2 && tensor.type() != DataType::kBool) visit(tensor);
+    }
+  });
+}
+
+struct Census {
+  bool has_quantized_operators = false;
+  int64_t float_weights = 0;
+  /// Of eight bits or fewer.
+  int64_t narrow_weights = 0;
+};
+
+Census census_of(const Model& model) {
+  Census census;
+  model.graph().for_each_node(
+      [&](const Node& node) { census.has_quantized_operators |= is_quantized_operator(node); });
+  for_each_weight(model, [&](const Tensor& tensor) {
+    const int bits = bit_width(tensor.type());
+    if (is_floating(tensor.type())) census.float_weights += tensor.size();
+    if (bits > 0 && bits <= 8) census.narrow_weights += tensor.size();
+  });
+  return census;
+}
+
+std::set<uint64_t> float_weight_hashes(const Model& model) {
+  std::set<uint64_t> hashes;
+  for_each_weight(model, [&](const Tensor& tensor) {
+    if (is_floating(tensor.type())) hashes.insert(hash_bytes(tensor.bytes()));
+  });
+  return hashes;
+}
+
 }  // namespace
 
 std::optional<FileKind> kind_of_file(const std::string& path) {
@@ -60,20 +98,16 @@ std::string_view describe(FileKind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
-QuantizedShare quantized_share(const Model& model) {
-  QuantizedShare share;
-  model.graph().for_each_node(
-      [&](const Node& node) { share.has_quantized_operators |= is_quantized_operator(node); });
-  model.graph().for_each_graph([&](const Graph& graph) {
-    for (const Value* constant : graph.constants()) {
-      const Tensor& tensor = *constant->constant();
-      if (tensor.rank() < 2 || tensor.type() == DataType::kBool) continue;
-      const int bits = bit_width(tensor.type());
-      if (is_floating(tensor.type())) share.float_weights += tensor.size();
-      if (bits > 0 && bits <= 8) share.narrow_weights += tensor.size();
-    }
-  });
-  return share;
+bool is_less_quantized(const Model& other, const Model& prepared) {
+  const Census found = census_of(other);
+  if (census_of(prepared).has_quantized_operators && !found.has_quantized_operators &&
+      found.narrow_weights == 0) {
+    return true;
+  }
+  // Preparing turns integers behind a Cast into floats, which an earlier output may then hold.
+  const Census given = census_of(*load_model(prepared.source_files[0]));
+  return given.narrow_weights > found.narrow_weights && given.float_weights < found.float_weights &&
+         !std::ranges::includes(float_weight_hashes(prepared), float_weight_hashes(other));
 }
 
 }  // namespace onnxquant

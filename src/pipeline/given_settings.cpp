@@ -15,15 +15,24 @@ bool is_flag(const Settings& settings, std::string_view name) {
   return found != settings.given.end() && found->second == kFlag;
 }
 
-void check_percentile(const Settings& settings) {
+/// A flag may choose another method than the config file's, whose settings then go with it.
+void require_method(const Settings& settings, std::string_view name, bool is_met,
+                    std::string_view advice) {
+  const bool is_overruled = is_flag(settings, "method") && !is_flag(settings, name);
+  require<UsageError>(is_met || is_overruled || !settings.given.contains(name), advice);
+}
+
+void check_methods(const Settings& settings) {
   const QuantOptions& quant = settings.request.quant;
-  const bool is_used =
+  require_method(
+      settings, "percentile",
       quant.ranges.method == Method::kPercentile ||
-      std::ranges::count(quant.overrides, Method::kPercentile, &NodeOverride::method) > 0;
-  const bool is_overruled = is_flag(settings, "method") && !is_flag(settings, "percentile");
-  require<UsageError>(
-      !settings.given.contains("percentile") || is_used || is_overruled,
+          std::ranges::count(quant.overrides, Method::kPercentile, &NodeOverride::method) > 0,
       "--percentile applies only to --method percentile; add that, or leave it out");
+  require_method(
+      settings, "effort",
+      quant.effort != Effort::kBest || quant.ranges.method == Method::kAuto || quant.keep_sqnr_db,
+      "--effort best tunes only under --method auto; leave out one of the two");
 }
 
 /// Only of flags: a config file also serves `calibrate`.
@@ -48,7 +57,7 @@ void give_setting(const Setting& setting, std::string_view text, Settings::Sourc
   if (setting.kind == Setting::Kind::kPath) {
     require<UsageError>(!is_flag(settings, setting.name),
                         "it is given twice, and only one path can be read");
-    settings.input_paths.emplace_back(text);
+    settings.input_paths[setting.name] = text;
   }
   const bool was_per_channel = settings.request.quant.per_channel;
   setting.apply(settings, text);
@@ -59,7 +68,7 @@ void give_setting(const Setting& setting, std::string_view text, Settings::Sourc
 }
 
 void check_settings_take_effect(const Settings& settings) {
-  check_percentile(settings);
+  check_methods(settings);
   warn_of_unread_samples(settings);
 }
 

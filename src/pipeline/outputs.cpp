@@ -88,9 +88,11 @@ void Outputs::claim(const std::string& path, FileKind kind) {
 void Outputs::claim_model(const std::string& path, const Model& input, const SaveOptions& options) {
   protect(input);
   claim(path, FileKind::kModel);
-  if (const QuantizedShare share = quantized_share(input); share.is_quantized()) {
-    const std::unique_ptr<Model> earlier = model_at(path);
-    require(!earlier || !share.exceeds(quantized_share(*earlier)), quote(input.source_files[0]),
+  if (kind_of_file(path) == FileKind::kModel) {
+    // One that does not load, as when its data is away, may well be the float model.
+    std::unique_ptr<Model> earlier = model_at(path);
+    if (!earlier) earlier = std::make_unique<Model>();
+    require(!is_less_quantized(*earlier, input), quote(input.source_files[0]),
             " is quantized already, and the output ", quote(path),
             " would replace a model that is less so. The input comes first and the output last; ",
             "if the order is right, delete the output first");

@@ -70,6 +70,7 @@ def test_help_has_an_example(command):
         ([*STATIC, "--dq_only"], "--dq_only: not supported"),
         ([*STATIC, "--percentile", "99"], "--method percentile"),
         ([*STATIC, "--percentile", "99", "--method", "mse"], "--method percentile"),
+        ([*STATIC, "--effort", "best", "--method", "mse"], "--method auto"),
         ([*STATIC, "--calib", "stacked.npy"], "--calib: it is given twice"),
         ([*STATIC, "--per-tensor", "--per-channel"], "contradicts"),
         (["static", "--stats", "s", "--effort", "best", *STATIC[-2:]], "add --calib"),

@@ -14,6 +14,7 @@ from caps import capped
 from harness import BINARY, make_model, onnxquant, run_ort, save_model, save_samples
 
 X = np.random.default_rng(0).normal(size=(3, 1, 64)).astype(np.float32)
+CONFIG = '{"calib": "train", "stats": "stats.json"}'
 STATIC = "static --effort fast --calib data/val"
 
 
@@ -47,17 +48,26 @@ def template(tmp_path_factory):
     onnx.save(
         network(), folder / "renamed.onnx", save_as_external_data=True, location="a.onnx.data"
     )
+    onnx.save(network(), folder / "dataless.onnx", save_as_external_data=True, location="away")
+    (folder / "away").unlink()
     (folder / "data").mkdir()
     save_samples([{"x": x} for x in X], folder / "data", "val")
     for name in ("data/val", "train"):
         (folder / name).mkdir(exist_ok=True)
         np.savez(folder / name / "000000.npz", x=-X[0])
-    for name, text in {"c.json": "{}", "package.json": '{"a": 1}', "b.onnx.data": "notes"}.items():
+    for name, text in {
+        "c.json": CONFIG,
+        "package.json": '{"a": 1}',
+        "b.onnx.data": "notes",
+    }.items():
         (folder / name).write_text(text)
     (folder / "index.html").write_text("<!DOCTYPE html><p>A page of my own")
     (folder / "input_0.pb").write_bytes(onnx.numpy_helper.from_array(X[0]).SerializeToString())
     run("calibrate --calib data/val model.onnx stats.json", cwd=folder)
     run(f"{STATIC} --report r.json --report r.html model.onnx q.onnx", cwd=folder)
+    conv = "g (float[1,8,4,4] x) => (float[1,8,2,2] y) { y = Conv(x, w) }"
+    save_model(make_model(conv, w=np.sin(np.arange(576)).reshape(8, 8, 3, 3)), folder, "conv.onnx")
+    run("dynamic conv.onnx stored.onnx", cwd=folder)
     run("dynamic qat.onnx qat.int8.onnx", cwd=folder)
     run("run --data data/val model.onnx results", cwd=folder)
     quantization.quantize_dynamic(folder / "model.onnx", folder / "theirs.onnx")
@@ -98,6 +108,8 @@ def project(template, tmp_path, monkeypatch):
         ("dynamic --external-data model.onnx a.onnx", "external data of 'renamed.onnx'"),
         ("dynamic --external-data model.onnx b.onnx", "text file"),
         (f"{STATIC} q.onnx model.onnx", "quantized already"),
+        ("dynamic stored.onnx conv.onnx", "quantized already"),
+        ("dynamic q.onnx dataless.onnx", "quantized already"),
         ("dynamic theirs.onnx model.onnx", "quantized already"),
         ("preprocess qat.onnx model.onnx", "quantized already"),
         ("dynamic qat.int8.onnx qat.onnx", "quantized already"),
@@ -117,7 +129,9 @@ def test_what_would_lose_a_file_is_refused(line, words, tmp_path):
         "dynamic --external-data qat.onnx out.onnx",
         "dynamic theirs.onnx out.onnx",
         "preprocess q.onnx",
+        "preprocess stored.onnx",
         "calibrate --calib train model.onnx stats.json",
+        "calibrate --config c.json model.onnx stats.json",
         "merge stats.json -o merged",
         "compare --data train --report r.html model.onnx q.onnx",
         "run --data train other.onnx results",

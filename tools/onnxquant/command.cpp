@@ -91,6 +91,7 @@ void Command::add_switch(std::string_view flags, std::string_view help, bool& va
 
 void Command::add_settings(std::initializer_list<Setting::Group> groups,
                            std::string_view samples_flag) {
+  groups_.insert(groups_.end(), groups);
   for (const Setting& setting : all_settings()) {
     if (std::ranges::count(groups, setting.group) == 0) continue;
     heading_ = heading_of(setting.group);
@@ -117,7 +118,10 @@ ExitCode Command::run() {
   if (!config_.empty()) apply_config(MappedFile(config_).bytes(), config_, settings_);
   for (const auto& handle : deferred_) handle();
   outputs_.protect(config_);
-  for (const std::string& path : settings_.input_paths) outputs_.protect(path);
+  // The config file's `stats` is an input of `static`, and may be the output of `calibrate`.
+  for (const auto& [name, path] : settings_.input_paths) {
+    if (std::ranges::count(groups_, find_setting(name)->group) > 0) outputs_.protect(path);
+  }
   set_thread_count(settings_.threads);
   log_debug(cat("computing with ", compute::active_isa()));
   return action_(*this);

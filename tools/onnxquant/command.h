@@ -59,6 +59,7 @@ class Command {
  private:
   CLI::App* app_;
   Settings settings_;
+  std::vector<Setting::Group> groups_;
   Outputs outputs_;
   std::string config_;
   std::string heading_ = "OPTIONS";

@@ -22,7 +22,7 @@ struct Settings {
   /// Where each setting that the user gave was given last.
   std::map<std::string_view, Source> given;
   /// What the settings of the kind kPath name.
-  std::vector<std::string> input_paths;
+  std::map<std::string_view, std::string> input_paths;
 };
 
 /// One option: the flag --NAME, and the key NAME in a config file.
