@@ -48,6 +48,7 @@ std::span<const Target> all_targets() {
        .pairing = Pairing::kPerTap,
        .integer_operators = {"Conv", "ConvTranspose", "Gemm", "MatMul"},
        .fuses_residual_add = true,
+       .has_slow_hard_sigmoid = true,
        .costs = {table(kOpenVinoAvx2), table(kOpenVinoVnni)}},
       {.name = "tensorrt",
        .activation_types = {kInt8},

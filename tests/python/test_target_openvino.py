@@ -68,6 +68,15 @@ def test_layers_run_as_int8(core, tmp_path, source, layers):
     assert sqnr > 28
 
 
+@pytest.mark.parametrize("middle", ["m = HardSwish(a)", "m = HardSigmoid<beta = 0.4>(a)"])
+def test_a_hard_gate_takes_no_kernel_of_its_own(core, tmp_path, middle):
+    body = f"a = Conv(x, w)  {middle}  y = Conv(m, w)"
+    source = network([1, 16, 8, 8], body, w=weights(16, 16, 1, 1))
+    _, types, sqnr = run_openvino(core, Quantized(tmp_path, source, "--target", "openvino"))
+    assert not {"Math", "Eltwise"} & set(types)
+    assert sqnr > 30
+
+
 def test_activations_and_the_residual_add_fuse_into_the_convolutions(core, tmp_path):
     result = Quantized(tmp_path, residual_network(), "--target", "openvino")
     _, types, _ = run_openvino(core, result)

@@ -46,6 +46,8 @@ struct Target {
   /// Whether an Add fuses into the convolution that makes one of its inputs, so that only the other
   /// input takes a pair.
   bool fuses_residual_add = false;
+  /// Whether it runs HardSigmoid as a kernel of its own, but fuses the same in Add, Clip and Mul.
+  bool has_slow_hard_sigmoid = false;
   /// Whether it runs DynamicQuantizeLinear and the integer operators that follow it.
   bool runs_dynamic = false;
   /// Whether it loads int8 constants that no DequantizeLinear reads, as LayerMode::kWeightsOnly

@@ -17,6 +17,8 @@ void emit(Model& model, const Plan& plan) {
   if (plan.target->needs_output_pair) guard_float_nodes(model, plan);
   emit_layers(model, plan, layers);
   emit_recurrent_layers(model, plan);
+  if (plan.target->needs_output_pair && !plan.pairs.empty()) guard_against_optimizer(model);
+  if (plan.target->has_slow_hard_sigmoid) spell_out_hard_sigmoids(model);
   const bool stays_half = was_half && plan.target->computes_in_half && !plan.float_type;
   if (stays_half || plan.float_type == DataType::kFloat16) narrow_floats(model, plan);
   model.graph().remove_unused();

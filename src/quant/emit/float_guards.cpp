@@ -1,11 +1,11 @@
 // ONNX Runtime quantizes some float nodes by itself when they read a DequantizeLinear and feed a
-// QuantizeLinear, with coarse scales or slow kernels. It removes an Identity, a Cast or a Mul by 1
-// that would hide the pattern, but not a Sum of one input.
+// QuantizeLinear, with coarse scales or slow kernels.
 #include <algorithm>
 #include <array>
 
 #include "emit_stages.h"
 #include "graph_queries.h"
+#include "guards.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/support/text.h"
 #include "writer.h"
@@ -15,37 +15,6 @@ namespace {
 
 constexpr std::array kCaptured{"Conv",        "ConvTranspose", "Gemm",  "MatMul",
                                "AveragePool", "Softmax",       "Resize"};
-/// How far the runtime is taken to carry a pair through nodes that only move values.
-constexpr int kLongestReach = 16;
-
-bool follows_pair(const Value* value) {
-  for (int step = 0; step < kLongestReach && value && value->producer(); ++step) {
-    if (value->producer()->is("DequantizeLinear")) return true;
-    if (role_of(*value->producer()) != Role::kMovesValues) break;
-    value = value->producer()->input(0);
-  }
-  return false;
-}
-
-bool precedes_pair(const Value* value) {
-  for (int step = 0; step < kLongestReach && value && !value->uses().empty(); ++step) {
-    const auto quantizes = [](const Use& use) { return use.node->is("QuantizeLinear"); };
-    if (std::ranges::all_of(value->uses(), quantizes)) return true;
-    const Node* user = value->only_user();
-    if (!user) break;
-    const bool adds_to_product = user->is("Add") && is_made_by(value, "MatMul");
-    const Role role = role_of(*user);
-    if (!adds_to_product && role != Role::kMovesValues && role != Role::kClamps) break;
-    value = user->output();
-  }
-  return false;
-}
-
-void guard_input(Node& node) {
-  Value& input = *node.input(0);
-  node.set_input(
-      0, &Writer::before(node).add("Sum", {&input}, cat(input.name(), "_float"), DataType::kFloat));
-}
 
 void guard_output(Value& output) {
   Value& copy =
@@ -65,32 +34,38 @@ bool is_unfused_by_clamp(const Node& node) {
   return !next || !next->is("QuantizeLinear");
 }
 
-/// The runtime drops a clamp that the next grid makes needless, and moves that undo each other. If
-/// that leaves two pairs back to back and a subgraph reads the second, loading the model crashes.
-/// A Concat of one input copies the integers, and so stands between.
-void guard_captures(const Node& quantize) {
-  Value& integers = *quantize.output();
-  const Value& source = *quantize.input(0);
-  const Role role = source.producer() ? role_of(*source.producer()) : Role::kFloatOnly;
-  if ((role != Role::kClamps && role != Role::kMovesValues) || source.type.shape == Dims{}) return;
-  Value* copy = nullptr;
-  for (const Use& use : std::vector(integers.uses())) {
-    if (&use.node->graph() == &integers.graph()) continue;
-    if (!copy) {
-      copy = &Writer::after(integers).add("Concat", {&integers}, cat(integers.name(), "_captured"),
-                                          integers.type.element, {{"axis", int64_t{0}}});
-    }
-    use.node->set_input(use.index, copy);
-  }
-}
-
 }  // namespace
 
-void guard_float_nodes(Model& model, const Plan& plan) {
-  for (NodeId id = 0; id < model.node_id_limit(); ++id) {
-    const Node& node = model.node(id);
-    if (node.is("QuantizeLinear") && node.input(0) && node.output()) guard_captures(node);
+bool follows_pair(const Value* value) {
+  while (value && value->producer()) {
+    if (value->producer()->is("DequantizeLinear")) return true;
+    if (role_of(*value->producer()) != Role::kMovesValues) break;
+    value = value->producer()->input(0);
   }
+  return false;
+}
+
+bool precedes_pair(const Value* value) {
+  while (value && !value->uses().empty()) {
+    const auto quantizes = [](const Use& use) { return use.node->is("QuantizeLinear"); };
+    if (std::ranges::all_of(value->uses(), quantizes)) return true;
+    const Node* user = value->only_user();
+    if (!user) break;
+    const bool adds_to_product = user->is("Add") && is_made_by(value, "MatMul");
+    const Role role = role_of(*user);
+    if (!adds_to_product && role != Role::kMovesValues && role != Role::kClamps) break;
+    value = user->output();
+  }
+  return false;
+}
+
+void guard_input(Node& node) {
+  Value& input = *node.input(0);
+  node.set_input(0, &Writer::before(node).add("Sum", {&input}, cat(input.name(), "_float"),
+                                              input.type.element));
+}
+
+void guard_float_nodes(Model& model, const Plan& plan) {
   for (const LayerPlan& layer : plan.layers) {
     const Node& node = model.node(layer.node);
     if (layer.mode == LayerMode::kStatic && is_unfused_by_clamp(node)) guard_output(*node.output());
