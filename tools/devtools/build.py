@@ -6,25 +6,17 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from .environment import PREFIX, ROOT, install_toolchain, run
+from .environment import ROOT, install_toolchain, run
 
 JOBS = os.environ.get("ONNXQUANT_JOBS", str(len(os.sched_getaffinity(0))))
 
 
 def configure(sanitizer: str | None = None) -> Path:
-    """Returns the build folder: build/, or build-NAME/ for a sanitizer."""
+    """Returns the folder of the preset: build/, or build-NAME/ for a sanitizer."""
     install_toolchain()
     folder = ROOT / (f"build-{sanitizer}" if sanitizer else "build")
     if not (folder / "build.ninja").exists():
-        run(
-            *("cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", "--log-level=WARNING"),
-            f"-DCMAKE_PREFIX_PATH={PREFIX}",
-            f"-DCMAKE_CXX_COMPILER={PREFIX / 'bin' / 'g++'}",
-            f"-DCMAKE_C_COMPILER={PREFIX / 'bin' / 'gcc'}",
-            "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
-            "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON",
-            f"-DONNXQUANT_SANITIZE={sanitizer or ''}",
-        )
+        run("cmake", "--preset", sanitizer or "release", "--log-level=WARNING")
     return folder
 
 

@@ -39,6 +39,7 @@ def variables() -> dict[str, str]:
         "CCACHE_BASEDIR": str(ROOT),
         "CCACHE_NOHASHDIR": "1",
         **os.environ,
+        "ONNXQUANT_ENV": str(PREFIX),
         "PATH": f"{PREFIX / 'bin'}{os.pathsep}{os.environ.get('PATH', '')}",
         "PYTHONNOUSERSITE": "1",
     }

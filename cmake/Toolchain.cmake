@@ -1,0 +1,13 @@
+# The compiler and libraries of environment.yml, where tools/dev installs them.
+if(DEFINED ENV{ONNXQUANT_ENV})
+  set(ONNXQUANT_ENV $ENV{ONNXQUANT_ENV} CACHE PATH "The toolchain")
+endif()
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH checkout)
+set(ONNXQUANT_ENV ${checkout}/.env CACHE PATH "The toolchain")
+list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ONNXQUANT_ENV)
+
+set(CMAKE_PREFIX_PATH ${ONNXQUANT_ENV})
+set(CMAKE_C_COMPILER ${ONNXQUANT_ENV}/bin/gcc)
+set(CMAKE_CXX_COMPILER ${ONNXQUANT_ENV}/bin/g++)
+set(CMAKE_CXX_COMPILER_LAUNCHER ${ONNXQUANT_ENV}/bin/ccache)
+set(CMAKE_MAKE_PROGRAM ${ONNXQUANT_ENV}/bin/ninja CACHE FILEPATH "")
