@@ -2,6 +2,7 @@
 name: onnxquant
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - gxx=15
   - binutils

@@ -21,13 +21,14 @@ LICENCES = PREFIX / "share" / "package-licences"
 _ENVIRONMENT_FILE = ROOT / "environment.yml"
 # The older release is the last for Python 3.9.
 _RATTLER = "py-rattler==0.30.0" if sys.version_info >= (3, 10) else "py-rattler==0.25.0"
+_RATTLER_REQUIREMENTS = [_RATTLER, "PyYAML>=6,<7"]
 _RATTLER_SCRIPT = """
-import asyncio, os, sys
+import asyncio, os, sys, yaml
 from rattler import VirtualPackage, install, solve
 async def create(prefix, specs):
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
     await install(records, prefix, show_progress=False)
-asyncio.run(create(sys.argv[1], sys.argv[2:]))
+asyncio.run(create(sys.argv[1], yaml.safe_load(open(sys.argv[2]))["dependencies"]))
 # Its threads can crash the interpreter's shutdown.
 os._exit(0)
 """
@@ -65,7 +66,7 @@ def install_toolchain() -> None:
         sys.exit(f"{PREFIX} is not a conda environment: remove it or change ONNXQUANT_ENV")
     print(f"Installing the toolchain into {PREFIX}", file=sys.stderr)
     shutil.rmtree(PREFIX, ignore_errors=True)
-    create_environment(PREFIX, _conda_specs())
+    _create_environment()
     _keep_licences()
     _mark_installed(_ENVIRONMENT_FILE)
 
@@ -78,30 +79,33 @@ def install_requirements(file: Path) -> None:
         _mark_installed(file)
 
 
-def create_environment(prefix: Path, specs: list[str]) -> None:
-    """Installs conda-forge packages with whichever installer the machine has."""
-    if installer := _find_installer():
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        create = [installer, "create", "--yes", "--prefix", str(prefix), *channel, *specs]
-        subprocess.run(create, stdout=sys.stderr, check=True)
-        return
+def _create_environment() -> None:
+    """With whichever installer the machine has."""
     with tempfile.TemporaryDirectory() as scratch:
-        if spec := importlib.util.find_spec("rattler"):
-            location = str(Path(spec.origin or "").parents[1])
-        else:
-            location = scratch
-            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", scratch, _RATTLER]
-            subprocess.run(pip, check=True)
+        # The sysroot's package has the architecture in its name.
+        subdir = {"aarch64": "linux-aarch64"}.get(os.uname().machine, "linux-64")
+        file = Path(scratch, "environment.yml")
+        file.write_text(_ENVIRONMENT_FILE.read_text().replace("linux-64", subdir))
+        if installer := _find_installer():
+            create = [installer, "env", "create", "--yes", "--prefix", PREFIX, "--file", file]
+            subprocess.run(list(map(str, create)), stdout=sys.stderr, check=True)
+            return
+        specs = [importlib.util.find_spec(name) for name in ("rattler", "yaml")]
+        locations = [str(Path(spec.origin or "").parents[1]) for spec in specs if spec]
+        if not all(specs):
+            locations = [scratch]
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", scratch]
+            subprocess.run([*pip, *_RATTLER_REQUIREMENTS], check=True)
         subprocess.run(
-            [sys.executable, "-c", _RATTLER_SCRIPT, str(prefix), *specs],
-            env={**os.environ, "PYTHONPATH": location},
+            [sys.executable, "-c", _RATTLER_SCRIPT, PREFIX, file],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(locations)},
             check=True,
         )
 
 
 def installer_requirements() -> list[str]:
     """What install_toolchain() would otherwise have to get with pip."""
-    return [] if _is_installed(_ENVIRONMENT_FILE) or _find_installer() else [_RATTLER]
+    return [] if _is_installed(_ENVIRONMENT_FILE) or _find_installer() else _RATTLER_REQUIREMENTS
 
 
 def _keep_licences() -> None:
@@ -116,15 +120,6 @@ def _keep_licences() -> None:
 
 def _find_installer() -> str | None:
     return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-
-
-def _conda_specs() -> list[str]:
-    """The file's flat dependency list. A fresh machine has no YAML parser."""
-    listed = _ENVIRONMENT_FILE.read_text(encoding="utf-8").partition("dependencies:")[2]
-    specs = [line.strip()[2:] for line in listed.splitlines() if line.strip().startswith("- ")]
-    if os.uname().machine == "aarch64":
-        return [spec.replace("linux-64", "linux-aarch64") for spec in specs]
-    return specs
 
 
 def _stamp(file: Path) -> Path:
