@@ -31,7 +31,15 @@ link_layers(onnxquant pipeline)
 target_link_libraries(onnxquant PRIVATE CLI11::CLI11)
 # Parsing a command line needs no speed, and CLI11 is slow to optimize.
 target_compile_options(onnxquant PRIVATE -O0)
-install(TARGETS onnxquant)
+if(SKBUILD)
+  # A wheel holds the binary's libraries and their licences too.
+  install(CODE "execute_process(
+    COMMAND \"${Python_EXECUTABLE}\" -m devtools.bundle \"$<TARGET_FILE:onnxquant>\"
+            \"\${CMAKE_INSTALL_PREFIX}\" \"${SKBUILD_METADATA_DIR}/licenses\"
+    WORKING_DIRECTORY \"${PROJECT_SOURCE_DIR}/tools\" COMMAND_ERROR_IS_FATAL ANY)")
+else()
+  install(TARGETS onnxquant)
+endif()
 
 if(BUILD_TESTING)
   enable_testing()

@@ -1,4 +1,4 @@
-"""The tarball, the wheel and `cmake --install`, made from the binary under test."""
+"""The tarball, the wheel and `cmake --install`."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from devtools.environment import PREFIX
-from devtools.package import RELEASE, VERSION, bundled, write_tarball, write_wheel
+from devtools.package import RELEASE, VERSION, write_tarball, write_wheel
 from harness import BINARY, ROOT, ort_session
 
 pytestmark = pytest.mark.skipif(
@@ -35,14 +35,8 @@ def assert_self_contained(binary, home):
         assert is_glibc or Path(path).resolve().is_relative_to(home), listing
 
 
-@pytest.fixture(scope="module")
-def bundle():
-    with bundled(BINARY) as folder:
-        yield folder
-
-
-def test_the_tarball_runs_from_anywhere(bundle, tmp_path):
-    with tarfile.open(write_tarball(bundle, tmp_path)) as archive:
+def test_the_tarball_runs_from_anywhere(tmp_path):
+    with tarfile.open(write_tarball(BINARY, tmp_path)) as archive:
         archive.extractall(tmp_path, filter="data")
     home = (tmp_path / RELEASE).rename(tmp_path / "moved here")
     (tmp_path / "link").symlink_to(home / "bin" / "onnxquant")
@@ -58,8 +52,8 @@ def test_the_tarball_runs_from_anywhere(bundle, tmp_path):
     assert "Version 3, 29 June 2007" in (home / "licenses" / "GPL-3.0.txt").read_text()
 
 
-def test_the_wheel_gives_the_command_and_the_package(bundle, tmp_path):
-    wheel = write_wheel(bundle, tmp_path)
+def test_the_wheel_gives_the_command_and_the_package(tmp_path):
+    wheel = write_wheel(tmp_path)
     assert int(re.search(r"manylinux_2_(\d+)", wheel.name)[1]) <= 28
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     python = tmp_path / "venv" / "bin" / "python"
@@ -87,9 +81,9 @@ def test_cmake_installs_a_binary_that_runs(tmp_path):
 
 
 def test_the_build_takes_no_tool_from_the_system(tmp_path):
-    configure = ["cmake", "-S", ROOT, "-B", ".", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={PREFIX}"]
-    run_bare(*configure, folder=tmp_path, PATH=f"{PREFIX / 'bin'}:/usr/bin:/bin")
+    configure = [PREFIX / "bin" / "cmake", "-S", ROOT, "-B", tmp_path, "--preset", "release"]
+    run_bare(*configure, folder=tmp_path, ONNXQUANT_ENV=str(PREFIX))
     cache = (tmp_path / "CMakeCache.txt").read_text()
     tools = dict(re.findall(r"^CMAKE_(\w+):FILEPATH=(.*)", cache, re.MULTILINE))
-    for name in ["AR", "RANLIB", "LINKER", "OBJCOPY", "CXX_COMPILER", "MAKE_PROGRAM"]:
+    for name in ["AR", "RANLIB", "LINKER", "OBJCOPY", "CXX_COMPILER_AR", "MAKE_PROGRAM"]:
         assert Path(tools[name]).is_relative_to(PREFIX), name

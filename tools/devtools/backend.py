@@ -1,14 +1,22 @@
-"""The build backend (PEP 517) through which pip installs from a checkout."""
+"""The build backend: scikit-build-core's, run inside the pinned toolchain.
+
+PyPI has no wheels with the C++ libraries of onnx and protobuf, so `requires` cannot bring them.
+"""
 
 from __future__ import annotations
 
-import subprocess
-import tempfile
-from pathlib import Path
+import os
+import platform
+from typing import Any
 
-from .build import build
-from .environment import ROOT, installer_requirements
-from .package import RELEASE, bundled, metadata, write_tar, write_wheel
+from scikit_build_core import build as scikit
+from scikit_build_core.build import build_sdist
+
+from .build import JOBS
+from .bundle import GLIBC_MINOR
+from .environment import PREFIX, install_toolchain, installer_requirements, variables
+
+__all__ = ["build_sdist", "build_wheel", "get_requires_for_build_wheel"]
 
 
 def get_requires_for_build_wheel(config_settings: object = None) -> list[str]:
@@ -17,16 +25,12 @@ def get_requires_for_build_wheel(config_settings: object = None) -> list[str]:
 
 
 def build_wheel(
-    wheel_directory: str, config_settings: object = None, metadata_directory: str | None = None
+    wheel_directory: str,
+    config_settings: dict[str, Any] | None = None,
+    metadata_directory: str | None = None,
 ) -> str:
-    with bundled(build(["onnxquant"]) / "onnxquant") as bundle:
-        return write_wheel(bundle, Path(wheel_directory)).name
-
-
-def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
-    tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
-    with tempfile.TemporaryDirectory() as scratch:
-        files = {name: ROOT / name for name in tracked if name}
-        files["PKG-INFO"] = Path(scratch, "PKG-INFO")
-        files["PKG-INFO"].write_bytes(metadata())
-        return write_tar(files, Path(sdist_directory, f"{RELEASE}.tar.gz")).name
+    install_toolchain()
+    os.environ.update(variables(), CMAKE_EXECUTABLE=str(PREFIX / "bin" / "cmake"))
+    os.environ.setdefault("CMAKE_BUILD_PARALLEL_LEVEL", JOBS)
+    tag = f"py3-none-manylinux_2_{GLIBC_MINOR}_{platform.machine()}"
+    return scikit.build_wheel(wheel_directory, {"wheel.tags": tag, **(config_settings or {})})

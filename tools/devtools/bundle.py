@@ -1,4 +1,7 @@
-"""Gathers the binary, its libraries and their licences in a folder that runs from anywhere."""
+"""Gathers the binary, its libraries and their licences in a folder that runs from anywhere.
+
+auditwheel would gather the libraries, but only for a wheel and without their licences.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,8 @@ from .environment import LICENCES, PREFIX, ROOT, variables
 # These leave no shared library to be found by.
 _COMPILED_IN = ("cli11", "eigen", "indicators", "nlohmann_json", "xxhash")
 _GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d+")
-_OLDEST_GLIBC = 17
+# That of the sysroot in environment.yml.
+GLIBC_MINOR = 28
 
 _NOTICE = """\
 onnxquant is under the licence in onnxquant/. It comes with conda-forge's builds of the
@@ -28,20 +32,22 @@ GCC's runtime libraries are under the GNU GPL in GPL-3.0.txt, with the exception
 """
 
 
-def make_bundle(binary: Path, folder: Path) -> None:
-    """Fills `folder` with bin/, lib/ and licenses/."""
+def make_bundle(binary: Path, folder: Path, licences: Path) -> None:
+    """Fills `folder` with bin/ and lib/, and `licences` with a folder for each package."""
     libraries = _needed_libraries(binary)
     _copy_relocatable(binary, folder / "bin" / "onnxquant")
     for name, library in libraries.items():
         _copy_relocatable(library, folder / "lib" / name)
-    _copy_licences(list(libraries.values()), folder / "licenses")
+    _check_glibc(folder)
+    _copy_licences(list(libraries.values()), licences)
 
 
-def oldest_glibc(folder: Path) -> int:
-    """The minor version of the first glibc 2 that has every symbol that the bundle uses."""
+def _check_glibc(folder: Path) -> None:
     files = [*(folder / "bin").iterdir(), *(folder / "lib").iterdir()]
     needs = _output("readelf", "--version-info", "--wide", *files)
-    return max(_OLDEST_GLIBC, *map(int, re.findall(r"Name: GLIBC_2\.(\d+)", needs)))
+    newest = max(map(int, re.findall(r"Name: GLIBC_2\.(\d+)", needs)))
+    if newest > GLIBC_MINOR:
+        sys.exit(f"the bundle needs glibc 2.{newest}, and the wheel's tag says 2.{GLIBC_MINOR}")
 
 
 def _output(*command: str | Path) -> str:
@@ -94,3 +100,7 @@ def _licence_files(record: dict[str, Any]) -> list[Path]:
     if not files:
         sys.exit(f"cannot bundle {record['name']}: its package has no licence file")
     return files
+
+
+if __name__ == "__main__":
+    make_bundle(*map(Path, sys.argv[1:]))

@@ -50,6 +50,7 @@ def _fuzz(args: argparse.Namespace) -> None:
 
 
 def _package(_: argparse.Namespace) -> None:
+    install_requirements(_REQUIREMENTS)
     package()
 
 
