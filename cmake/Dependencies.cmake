@@ -1,3 +1,5 @@
+# Later packages ask for this too. Without it here, a second configure would change the flags.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
