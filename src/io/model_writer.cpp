@@ -91,7 +91,7 @@ class ModelWriter {
     for (const Value* value : node.inputs())
       record.add_bytes(kInput, names_.of(value, node.graph()));
     for (const Value* value : node.outputs()) record.add_bytes(kOutput, names_.of(value));
-    if (!node.name.empty()) record.add_bytes(kName, names_.of(node));
+    record.add_bytes(kName, names_.of(node));
     record.add_bytes(kOpType, node.op_type);
     for (const auto& [name, attribute] : node.attributes.entries()) {
       record.add_message(kAttribute, write_attribute(name, attribute));

@@ -66,13 +66,17 @@ const WrittenNames::Aliases& WrittenNames::aliases_for(const Node& node) const {
   return found == aliases_.end() ? kNone : found->second;
 }
 
+/// ONNX Runtime refuses a repeated name, and 1.18 to 1.21 make some from nodes that have none.
 void WrittenNames::name_nodes(const Model& model) {
   Pool pool;
-  std::vector<const Node*> repeated;
+  std::vector<const Node*> nameless;
   model.graph().for_each_node([&](const Node& node) {
-    if (!node.name.empty() && !pool.taken.insert(node.name).second) repeated.push_back(&node);
+    if (node.name.empty() || !pool.taken.insert(node.name).second) nameless.push_back(&node);
   });
-  for (const Node* node : repeated) nodes_[node] = pool.fresh(node->name);
+  for (const Node* node : nameless) {
+    const std::string& label = node->name.empty() ? of(node->output()) : node->name;
+    nodes_[node] = !label.empty() && pool.taken.insert(label).second ? label : pool.fresh(label);
+  }
 }
 
 void WrittenNames::keep_interface(const Graph& graph) {

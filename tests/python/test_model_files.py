@@ -187,6 +187,8 @@ def test_what_we_do_not_understand_passes_through(tmp_path):
     del model.graph.value_info[1]  # only the custom operator's output needs one
     assert op_types(result) == ["Op", "Relu", "Neg"]
     model.ir_version = result.ir_version
+    for each in model.graph.node:
+        each.name = each.output[0]
     assert (
         str(result).replace('domain: ""', "").split()
         == str(model).replace('domain: ""', "").split()

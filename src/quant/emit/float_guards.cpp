@@ -36,15 +36,6 @@ bool is_unfused_by_clamp(const Node& node) {
 
 }  // namespace
 
-bool follows_pair(const Value* value) {
-  while (value && value->producer()) {
-    if (value->producer()->is("DequantizeLinear")) return true;
-    if (role_of(*value->producer()) != Role::kMovesValues) break;
-    value = value->producer()->input(0);
-  }
-  return false;
-}
-
 bool precedes_pair(const Value* value) {
   while (value && !value->uses().empty()) {
     const auto quantizes = [](const Use& use) { return use.node->is("QuantizeLinear"); };
@@ -74,10 +65,10 @@ void guard_float_nodes(Model& model, const Plan& plan) {
     Node& node = model.node(id);
     if (node.is("MaxPool")) {
       // One pair on either side is carried through it.
-      if (follows_pair(node.input(0))) guard_input(node);
+      if (is_dequantized(node.input(0))) guard_input(node);
       if (precedes_pair(node.output())) guard_output(*node.output());
     } else if (std::ranges::any_of(kCaptured, [&](const char* type) { return node.is(type); }) &&
-               reason != FloatReason::kNoWeights && follows_pair(node.input(0)) &&
+               reason != FloatReason::kNoWeights && is_dequantized(node.input(0)) &&
                precedes_pair(node.output())) {
       guard_input(node);
     }

@@ -6,8 +6,6 @@
 
 namespace onnxquant {
 
-/// Whether only moves lie between a DequantizeLinear and the value.
-bool follows_pair(const Value* value);
 /// Whether only moves, clamps and a product's bias lie between the value and a QuantizeLinear.
 bool precedes_pair(const Value* value);
 /// Puts a Sum before the node's first input.

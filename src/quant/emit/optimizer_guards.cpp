@@ -62,7 +62,7 @@ void guard_captured_integers(const Node& quantize) {
 /// 1.17 to 1.32 put a pair after each move that follows one, and crash if a subgraph reads it.
 void guard_captured_floats(Value& moved) {
   const auto is_capture = [&](const Use& use) { return &use.node->graph() != &moved.graph(); };
-  if (std::ranges::any_of(moved.uses(), is_capture) && follows_pair(&moved)) {
+  if (std::ranges::any_of(moved.uses(), is_capture) && is_dequantized(&moved)) {
     copy_for_subgraphs(moved, "Sum", {});
   }
 }
