@@ -4,7 +4,8 @@
 #include <map>
 
 #include "onnxquant/ops/operator.h"
-#include "onnxquant/ops/transposed_weights.h"
+#include "onnxquant/pattern/layer.h"
+#include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
 namespace {
@@ -14,13 +15,12 @@ bool is_activation(const Value* value) {
     return false;
   const Node* producer = value->producer();
   if (producer && producer->is("DequantizeLinear") && producer->constant_input(0)) return false;
-  return is_floating(value->type.element) || value->type.element == DataType::kUndefined;
+  return may_be_float(value);
 }
 
 bool only_rearranges(const Node& node) {
-  constexpr std::string_view kTypes[] = {"Reshape",   "Flatten",  "Squeeze",      "Unsqueeze",
-                                         "Transpose", "Identity", "DepthToSpace", "SpaceToDepth"};
-  return std::ranges::any_of(kTypes, [&](std::string_view type) { return node.is(type); });
+  return is_one_of(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity",
+                          "DepthToSpace", "SpaceToDepth"});
 }
 
 bool can_run_as_integer(const Node& node) {
@@ -32,17 +32,13 @@ bool can_run_as_integer(const Node& node) {
 /// Whether a convolution's channels stay on axis 1 through the node.
 bool keeps_planes(const Node& node) {
   if (role_of(node) != Role::kMovesValues) return can_run_as_integer(node) || node.is("Resize");
-  return node.is("MaxPool") || node.is("GlobalMaxPool") || node.is("Resize") || node.is("Pad") ||
-         node.is("Slice") || node.is("Split");
+  return is_one_of(node, {"MaxPool", "GlobalMaxPool", "Resize", "Pad", "Slice", "Split"});
 }
 
 /// Whether it is a product to which only its bias is added. Runtimes make one layer of the two.
 bool awaits_bias(const Value& value) {
-  const Node* user = value.only_user();
-  if (!value.producer()->is("MatMul") || !user->is("Add")) return false;
-  const Tensor* weight = value.producer()->constant_input(1);
-  const Tensor* bias = user->constant_input(user->input(0) == &value ? 1 : 0);
-  return weight && bias && weight->rank() > 1 && bias->shape() == Shape{weight->dim(-1)};
+  const std::optional<Layer> layer = as_layer(*value.producer());
+  return layer && layer->bias_add;
 }
 
 bool is_convolution(const Node& node) { return node.is("Conv") || node.is("ConvTranspose"); }

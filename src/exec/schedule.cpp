@@ -3,30 +3,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "onnxquant/pattern/queries.h"
+
 namespace onnxquant {
 namespace {
 
-/// Leaves `bound` alone if the input is omitted. False unless a float holds it exactly.
-bool read_bound(const Node& clip, size_t input, float& bound) {
-  if (!clip.input(input)) return true;
-  const Tensor* tensor = clip.constant_input(input);
-  if (!tensor || tensor->size() != 1 || tensor->rank() > 1) return false;
-  if (tensor->type() != DataType::kFloat && !is_half(tensor->type())) return false;
-  bound = static_cast<float>(tensor->to_double());
-  return true;
-}
-
 std::optional<compute::Clamp> clamp_behind(const Node& node) {
-  const Node* user = node.output() ? node.output()->only_user() : nullptr;
-  if (!user || &user->graph() != &node.graph() || !find_operator(*user)) return std::nullopt;
-  if (user->input(0) != node.output() || user->outputs().size() != 1) return std::nullopt;
-  if (user->is("Relu")) return compute::Clamp{.low = 0};
-  compute::Clamp clamp;
-  if (user->is("Clip") && read_bound(*user, 1, clamp.low) && read_bound(*user, 2, clamp.high) &&
-      clamp.low <= clamp.high) {
-    return clamp;
-  }
-  return std::nullopt;
+  const Node* user = node.output() ? only_local_user(*node.output()) : nullptr;
+  return user && user->input(0) == node.output() ? clamp_bounds(*user) : std::nullopt;
 }
 
 Step make_step(const Node& node) {

@@ -4,15 +4,12 @@
 
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
 namespace {
 
 using ValueSet = std::vector<bool>;
-
-bool may_be_float(const Value* value) {
-  return value && (value->type.element == DataType::kUndefined || is_floating(value->type.element));
-}
 
 /// Marks the outputs of the nodes that `starts` picks, and all that is computed from their values.
 ValueSet downstream_of(const Model& model, FunctionRef<bool(const Node&)> starts) {

@@ -3,19 +3,10 @@
 #include <algorithm>
 
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
 namespace {
-
-bool is_dequantized(const Value* value) {
-  while (value && value->producer()) {
-    const Node& node = *value->producer();
-    if (node.op_type == "DequantizeLinear") return true;
-    if (role_of(node) != Role::kMovesValues) break;
-    value = node.input(0);
-  }
-  return false;
-}
 
 /// A constant that is stored as bytes, or that passes through a QuantizeLinear.
 bool is_integer_weight(const Value* value) {

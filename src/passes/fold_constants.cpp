@@ -4,7 +4,7 @@
 
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/ops/operator.h"
-#include "onnxquant/ops/transposed_weights.h"
+#include "onnxquant/pattern/queries.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/limits.h"
 #include "rewrites.h"

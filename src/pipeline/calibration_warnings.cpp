@@ -13,9 +13,9 @@ constexpr size_t kMostNames = 3;
 
 std::optional<std::string> unknown_operator_warning(const Model& model, const Plan& plan) {
   std::vector<std::string> layers;
-  for (const PlannedNode& planned : planned_nodes(model, plan)) {
-    if (planned.has_weights && planned.reason == FloatReason::kUnavailable) {
-      layers.push_back(planned.node->describe());
+  for (const NodePlan& planned : plan.nodes) {
+    if (planned.is_layer && planned.reason == why::kUnavailable) {
+      layers.push_back(model.node(planned.node).describe());
     }
   }
   if (layers.empty()) return std::nullopt;

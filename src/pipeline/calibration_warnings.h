@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "onnxquant/calib/statistics.h"
-#include "onnxquant/quant/plan.h"
+#include "onnxquant/quant/plan/plan.h"
 
 namespace onnxquant {
 

@@ -2,22 +2,21 @@
 
 #include <algorithm>
 
-#include "onnxquant/quant/selection.h"
+#include "onnxquant/quant/plan/selection.h"
 #include "onnxquant/support/text.h"
 
 namespace onnxquant {
 namespace {
 
-NodeOutcome outcome_of(const PlannedNode& planned) {
-  const Node& node = *planned.node;
+NodeOutcome outcome_of(const Node& node, const NodePlan& planned) {
   NodeOutcome outcome{.node = node.label(),
                       .op_type = node.op_type,
-                      .has_weights = planned.has_weights,
+                      .has_weights = planned.is_layer,
                       .quantized = !planned.reason};
-
+  if (planned.scheme) outcome.scheme = planned.scheme->name();
   if (planned.reason) {
-    outcome.reason_code = reason_code(*planned.reason);
-    outcome.reason = reason_phrase(*planned.reason);
+    outcome.reason_code = planned.reason->code;
+    outcome.reason = planned.reason->phrase;
   }
   return outcome;
 }
@@ -41,9 +40,10 @@ Report start_report(std::string_view command, const QuantizeRequest& request, co
 }
 
 void describe_plan(Report& report, const Model& model, const Plan& plan) {
-  for (const PlannedNode& planned : planned_nodes(model, plan)) {
-    report.nodes.push_back(outcome_of(planned));
-  }
+  const std::vector<const NodePlan*> plans = plan.index(model);
+  model.graph().for_each_node([&](const Node& node) {
+    if (plans[node.id()]) report.nodes.push_back(outcome_of(node, *plans[node.id()]));
+  });
   report.predicted_speedup = plan.predicted_speedup;
 
   if (std::ranges::none_of(report.nodes, &NodeOutcome::quantized)) {

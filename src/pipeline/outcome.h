@@ -4,7 +4,7 @@
 
 #include "onnxquant/ir/model.h"
 #include "onnxquant/pipeline/commands.h"
-#include "onnxquant/quant/plan.h"
+#include "onnxquant/quant/plan/plan.h"
 #include "onnxquant/report/report.h"
 
 namespace onnxquant {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "onnxquant/pipeline/setting_values.h"
-#include "onnxquant/quant/target.h"
+#include "onnxquant/quant/targets/targets.h"
 #include "onnxquant/report/report_file.h"
 #include "onnxquant/support/error.h"
 

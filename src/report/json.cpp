@@ -61,6 +61,7 @@ Json nodes_json(const std::vector<NodeOutcome>& nodes) {
     entry["op_type"] = node.op_type;
     entry["has_weights"] = node.has_weights;
     entry["quantized"] = node.quantized;
+    entry["scheme"] = or_null(node.scheme);
     entry["reason_code"] = or_null(node.reason_code);
     entry["reason"] = or_null(node.reason);
   }

@@ -9,9 +9,11 @@
 #include "onnxquant/io/model_file.h"
 #include "onnxquant/measure/comparison.h"
 #include "onnxquant/passes/prepare.h"
-#include "onnxquant/quant/dynamic.h"
-#include "onnxquant/quant/emit.h"
-#include "onnxquant/quant/tuning.h"
+#include "onnxquant/quant/emit/emit.h"
+#include "onnxquant/quant/numbers/weights.h"
+#include "onnxquant/quant/place/placement.h"
+#include "onnxquant/quant/targets/targets.h"
+#include "onnxquant/quant/tune/tuning.h"
 #include "onnxquant/shape/inference.h"
 #include "target.h"
 
@@ -38,7 +40,9 @@ void quantize(const Model& model, const Statistics& statistics, const SampleSour
     options.float_type = DataType::kFloat16;
   const Tuned tuned = tune(model, statistics, &samples, options);
   check_result(model, *tuned.model, tuned.plan, samples);
-  check_result(model, *model.clone(), plan_dynamic(model, target_for({}), {}), samples);
+  Plan dynamic = place_dynamic(model, target_for({}), {});
+  quantize_weights(model, dynamic);
+  check_result(model, *model.clone(), dynamic, samples);
 }
 
 void use_model(std::string_view bytes) {

@@ -21,15 +21,18 @@ def test_a_layer_includes_only_what_it_may(layer):
 
 
 def test_a_part_of_quant_includes_only_the_parts_before_it():
-    folder = ROOT / "src" / "quant"
-    order = ["quant", "place", "numbers", "emit", "measure", "tune"]
-    sources = [*folder.rglob("*.h"), *folder.rglob("*.cpp")]
-    # A header that later layers use belongs to the part that has its source file.
-    ranks = {file.stem: order.index(file.parent.name) for file in sources}
-    for file in [*sources, *(ROOT / "include" / "onnxquant" / "quant").iterdir()]:
-        own = r'#include "(?:onnxquant/quant/|\w+/)?(\w+)\.h"'
-        for header in re.findall(own, file.read_text()):
-            assert ranks.get(header, 0) <= ranks.get(file.stem, 0), f"{file} includes {header}.h"
+    order = ["plan", "place", "numbers", "emit", "targets", "tune"]
+    for rank, part in enumerate(order):
+        for home in (ROOT / "src" / "quant", ROOT / "include" / "onnxquant" / "quant"):
+            for file in [*(home / part).rglob("*.h"), *(home / part).rglob("*.cpp")]:
+                used = re.findall(r'#include "(?:onnxquant/quant/)?(\w+)/', file.read_text())
+                assert not set(used) & set(order[rank + 1 :]), f"{file} includes a later part"
+
+
+def test_only_its_own_folder_names_a_runtime():
+    for file in (ROOT / "src" / "quant").rglob("*.cpp"):
+        if "targets" not in file.parts:
+            assert not re.search("onnx ?runtime|openvino|tensorrt", file.read_text().lower()), file
 
 
 def test_headers_say_that_they_are_internal():

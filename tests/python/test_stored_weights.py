@@ -37,6 +37,12 @@ def test_tied_embeddings_are_stored_once(tmp_path, head, command):
     assert result.kernels().keys() & {"QGemm", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"}
 
 
+def test_tied_embeddings_are_stored_once_as_uint8_too(tmp_path):
+    result = Quantized(tmp_path, tied(HEADS["transposed"]), "--weights", "uint8", command="dynamic")
+    assert size_of(result) < 0.33
+    assert result.sqnr() > 33
+
+
 def test_a_table_that_is_needed_as_floats_is_not_stored_again(tmp_path):
     result = Quantized(tmp_path, tied(HEADS["transposed"]), "--exclude", "op:MatMul")
     assert size_of(result) < 1.01

@@ -1,4 +1,4 @@
-#include "onnxquant/quant/selection.h"
+#include "onnxquant/quant/plan/selection.h"
 
 #include <gtest/gtest.h>
 

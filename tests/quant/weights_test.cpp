@@ -1,4 +1,4 @@
-#include "onnxquant/quant/weights.h"
+#include "onnxquant/quant/numbers/weights.h"
 
 #include <gtest/gtest.h>
 
@@ -15,13 +15,16 @@ struct OneLayer {
     std::vector<Value*> inputs{&graph.add_input("x"), &graph.add_constant("w", weights)};
     if (!bias.empty()) inputs.push_back(&graph.add_constant("b", Tensor::vector(bias)));
     node = graph.add_op(op_type, inputs, "y").producer();
-    plan.layers.push_back({.node = node->id(), .given_input_scale = 0.01F});
+    plan.nodes.push_back(
+        {.node = node->id(), .scheme = Scheme{.weight = kInt8Weights}, .given_input_scale = 0.01F});
   }
 
-  LayerPlan& planned() { return plan.layers[0]; }
-  std::span<const int8_t> quantize(const LayerEvidence& evidence = {}) {
-    quantize_weights(model, plan, options, {{node->id(), evidence}});
-    return planned().weights.values<int8_t>();
+  NodePlan& planned() { return plan.nodes[0]; }
+  Scheme& scheme() { return *planned().scheme; }
+  const std::vector<float>& scales() { return planned().weights[0].scales; }
+  std::span<const int8_t> quantize(const InputMoments& moments = {}) {
+    quantize_weights(model, plan, {{node->id(), moments}});
+    return planned().weights[0].steps.values<int8_t>();
   }
   std::vector<float> restored() {
     return dequantized_weights(*as_layer(*node), planned(), plan).to_floats();
@@ -30,7 +33,6 @@ struct OneLayer {
   Model model;
   Node* node;
   Plan plan;
-  QuantOptions options;
 };
 
 /// Mostly large and of one sign, which is what saturates.
@@ -55,15 +57,15 @@ int largest_pair_sum(const std::vector<int>& walk, size_t run) {
 }
 
 /// Shares far beyond any real ones, which push weights against their bounds.
-LayerEvidence wild_feedback(int64_t inputs, int64_t taps, std::mt19937& random) {
-  LayerEvidence evidence{.feedback = {{}}};
+InputMoments wild_gptq(int64_t inputs, int64_t taps, std::mt19937& random) {
+  InputMoments moments{.gptq = {{}}};
   for (int64_t first = 0; first < inputs; first += 3) {
-    FeedbackBlock block{first, std::min<int64_t>(3, inputs - first)};
+    GptqBlock block{first, std::min<int64_t>(3, inputs - first)};
     block.shares.resize(block.inputs * taps * block.inputs * taps);
     for (float& share : block.shares) share = std::normal_distribution<float>(0, 3)(random);
-    evidence.feedback[0].push_back(block);
+    moments.gptq[0].push_back(block);
   }
-  return evidence;
+  return moments;
 }
 
 TEST(Weights, NoPairOfAConvolutionSaturatesInTheKernelsOrder) {
@@ -74,10 +76,10 @@ TEST(Weights, NoPairOfAConvolutionSaturatesInTheKernelsOrder) {
     const int64_t taps = between(1, 5, random);
     OneLayer conv("Conv", bright_weights({outputs, inputs, taps}, random));
     const bool per_tap = round % 2 == 1;
-    conv.planned().pairing = per_tap ? Pairing::kPerTap : Pairing::kContinuous;
-    conv.planned().per_channel = round % 5 != 0;
+    conv.scheme().saturation = per_tap ? Saturation::kWithinTap : Saturation::kAcrossTaps;
+    if (round % 5 == 0) conv.scheme().weight->granularity = Granularity::kTensor;
     const std::span<const int8_t> weights =
-        conv.quantize(round % 3 == 0 ? wild_feedback(inputs, taps, random) : LayerEvidence{});
+        conv.quantize(round % 3 == 0 ? wild_gptq(inputs, taps, random) : InputMoments{});
     for (int64_t output = 0; output < outputs; ++output) {
       std::vector<int> walk(inputs * taps);
       for (int64_t step = 0; step < inputs * taps; ++step) {
@@ -96,7 +98,7 @@ TEST(Weights, PairsOfAMatrixRunAlongItsRowsAndUseAllTheRoom) {
     const int64_t columns = between(1, 70, random);
     const Tensor original = bright_weights({rows, columns}, random);
     OneLayer product("MatMul", original);
-    product.planned().pairing = Pairing::kContinuous;
+    product.scheme().saturation = Saturation::kAcrossTaps;
     const std::span<const int8_t> weights = product.quantize();
     const std::vector<float> restored = product.restored();
     for (int64_t column = 0; column < columns; ++column) {
@@ -106,8 +108,7 @@ TEST(Weights, PairsOfAMatrixRunAlongItsRowsAndUseAllTheRoom) {
         const int64_t at = row * columns + column;
         walk[row] = int{weights[at]};
         largest = std::max(largest, std::abs(walk[row]));
-        ASSERT_NEAR(restored[at], original.data<float>()[at],
-                    0.501 * product.planned().scales[column]);
+        ASSERT_NEAR(restored[at], original.data<float>()[at], 0.501 * product.scales()[column]);
       }
       ASSERT_LE(largest_pair_sum(walk, rows), 128);
       ASSERT_GE(std::max(largest, largest_pair_sum(walk, rows)), 126);
@@ -117,7 +118,7 @@ TEST(Weights, PairsOfAMatrixRunAlongItsRowsAndUseAllTheRoom) {
 
 TEST(Weights, ReducedRangeHasSevenBits) {
   OneLayer product("MatMul", Tensor::of<float>({2, 1}, {1, -1}));
-  product.options.reduce_range = true;
+  product.scheme().weight->spare_bits = 1;
   const std::span<const int8_t> weights = product.quantize();
   EXPECT_EQ(weights[0], 63);
   EXPECT_EQ(weights[1], -63);
@@ -126,10 +127,10 @@ TEST(Weights, ReducedRangeHasSevenBits) {
 TEST(Weights, EveryBiasFitsAndStaysPrecise) {
   const std::vector<float> bias{3, 0.002F, -3};
   OneLayer conv("Conv", Tensor::of<float>({3, 1, 1}, {1e-9F, 0, 1}), bias);
-  conv.planned().integer_bias = true;
+  conv.scheme().integer_bias = true;
   conv.quantize();
   for (size_t channel = 0; channel < bias.size(); ++channel) {
-    const double steps = std::abs(bias[channel]) / (0.01 * conv.planned().scales[channel]);
+    const double steps = std::abs(bias[channel]) / (0.01 * conv.scales()[channel]);
     EXPECT_LT(steps, 0x1p31);
     EXPECT_GT(steps, 100);
   }
@@ -142,7 +143,7 @@ TEST(Weights, ScalesOfHalfWeightsAreHalves) {
     for (size_t i = 0; i < values.size(); ++i) values[i] /= static_cast<float>(1 << i % 20);
     OneLayer product("MatMul", Tensor::of({4, 20}, values).cast(type));
     product.quantize();
-    const std::vector<float>& scales = product.planned().scales;
+    const std::vector<float>& scales = product.scales();
     EXPECT_EQ(Tensor::vector(scales).cast(type).to_floats(), scales);
     EXPECT_GT(std::ranges::min(scales), 0);
   }

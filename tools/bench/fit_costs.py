@@ -1,4 +1,4 @@
-"""Times layer shapes in the runtimes and fits the cost tables of src/quant/fitted_costs.h.
+"""Times layer shapes in the runtimes and fits the cost tables of src/quant/targets/*/costs.h.
 
 Run `python -m bench.fit_costs` in tools/, on an x86-64 machine with AVX-512 VNNI. It measures
 twice, once with those instructions hidden (see hide_avx512.c), and takes about two minutes. Each
@@ -23,7 +23,7 @@ import numpy as np
 from bench.cost_probes import OPERATORS, Probe, all_probes, with_spill
 
 HERE = Path(__file__).resolve().parent
-TABLES = HERE.parents[1] / "src" / "quant" / "fitted_costs.h"
+TARGETS = HERE.parents[1] / "src" / "quant" / "targets"
 RUNS = 5
 # A shared machine has slow spells, so every probe is timed again later.
 PASSES = 3
@@ -145,7 +145,7 @@ def main() -> None:
     if runtime:
         print(json.dumps(measure(runtime)))
         return
-    tables = []
+    tables = defaultdict(list)
     operators: dict[str, list[Any]] = {}
     with tempfile.TemporaryDirectory() as folder:
         shim = f"{folder}/hide_avx512.so"
@@ -157,14 +157,16 @@ def main() -> None:
             # OpenVINO fuses conversions into its layers. Its other operators are never integer, so
             # their times only dilute the predicted gain, and ONNX Runtime's stand in for them.
             shared = operators.setdefault(cpu, [r for r in rows if r[0] in OPERATORS and not r[1]])
-            tables.append(table(runtime + cpu, rows + shared if runtime == "OpenVino" else rows))
-    TABLES.write_text(
-        "// Written by tools/bench/fit_costs.py. Each comment is that row's median error.\n"
-        '#pragma once\n\n#include "kernel_costs.h"\n\n'
-        "namespace onnxquant {\n\n// clang-format off\n"
-        + "\n".join(tables)
-        + "// clang-format on\n\n}  // namespace onnxquant\n"
-    )
+            rows += shared if runtime == "OpenVino" else []
+            tables[runtime].append(table(runtime + cpu, rows))
+    for runtime, both in tables.items():
+        (TARGETS / runtime.lower() / "costs.h").write_text(
+            "// Written by tools/bench/fit_costs.py. Each comment is that row's median error.\n"
+            '#pragma once\n\n#include "onnxquant/quant/plan/kernel_costs.h"\n\n'
+            "namespace onnxquant {\n\n// clang-format off\n"
+            + "\n".join(both)
+            + "// clang-format on\n\n}  // namespace onnxquant\n"
+        )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@
 #include "onnxquant/io/model_file.h"
 #include "onnxquant/passes/prepare.h"
 #include "onnxquant/pipeline/outputs.h"
-#include "onnxquant/quant/options.h"
+#include "onnxquant/quant/plan/options.h"
 #include "onnxquant/report/report.h"
 #include "onnxquant/samples/sample_source.h"
 

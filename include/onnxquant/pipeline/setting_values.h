@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "onnxquant/quant/options.h"
+#include "onnxquant/quant/plan/options.h"
 
 /// The values of options, from text. Each throws UsageError with what it expected.
 namespace onnxquant {

@@ -20,6 +20,8 @@ struct NodeOutcome {
   /// For a float node: a stable code for scripts, and a phrase for people.
   std::string reason_code;
   std::string reason;
+  /// Such as "w8a8". Empty for a node that is left as it was.
+  std::string scheme;
 };
 
 /// Everything that `static`, `dynamic` and `compare` say.

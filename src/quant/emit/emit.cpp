@@ -1,24 +1,39 @@
-#include "onnxquant/quant/emit.h"
+#include "onnxquant/quant/emit/emit.h"
+
+#include <algorithm>
 
 #include "emit_stages.h"
+#include "onnxquant/io/opsets.h"
 
 namespace onnxquant {
+namespace {
+
+void run_passes(Model& model, const Plan& plan, TargetPass::Stage stage) {
+  for (const TargetPass& pass : plan.target->passes) {
+    if (pass.stage == stage) pass.apply(model, plan);
+  }
+}
+
+}  // namespace
 
 void emit(Model& model, const Plan& plan) {
-  std::vector<Layer> layers;
-  layers.reserve(plan.layers.size());
-  for (const LayerPlan& planned : plan.layers)
-    layers.push_back(*as_layer(model.node(planned.node)));
+  std::vector<PlannedLayer> layers;
+  int opset = model.opset();
+  for (const NodePlan& planned : plan.layers()) {
+    const std::vector<Layer> views = layers_of(model.node(planned.node));
+    for (size_t i = 0; i < views.size(); ++i)
+      layers.push_back({views[i], planned, planned.weights[i]});
+    opset = std::max(opset, planned.scheme->weight->opset());
+  }
+  for (const Encoding& encoding : plan.encodings) opset = std::max(opset, encoding.format.opset());
+  raise_opset(model, opset);
 
-  const bool is_needed =
-      !layers.empty() || !plan.pairs.empty() || !plan.recurrent_layers.empty() || plan.float_type;
+  const bool is_needed = !layers.empty() || !plan.pairs.empty() || plan.float_type;
   const bool was_half = is_needed && widen_floats(model);
   emit_pairs(model, plan);
-  if (plan.target->needs_output_pair) guard_float_nodes(model, plan);
+  run_passes(model, plan, TargetPass::Stage::kAfterActivations);
   emit_layers(model, plan, layers);
-  emit_recurrent_layers(model, plan);
-  if (plan.target->needs_output_pair && !plan.pairs.empty()) guard_against_optimizer(model);
-  if (plan.target->has_slow_hard_sigmoid) spell_out_hard_sigmoids(model);
+  run_passes(model, plan, TargetPass::Stage::kAfterWeights);
   const bool stays_half = was_half && plan.target->computes_in_half && !plan.float_type;
   if (stays_half || plan.float_type == DataType::kFloat16) narrow_floats(model, plan);
   model.graph().remove_unused();

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "emit_stages.h"
-#include "graph_queries.h"
 #include "onnxquant/ops/strides.h"
 #include "onnxquant/support/text.h"
 #include "stored_weights.h"
@@ -15,51 +14,39 @@ namespace {
 
 constexpr DataType kFloat = DataType::kFloat;
 
-Tensor scales_of(const LayerPlan& planned) {
-  return planned.per_channel ? Tensor::vector(planned.scales) : Tensor::scalar(planned.scales[0]);
-}
-
-/// The scales, shaped to broadcast along an axis of a tensor of that rank.
-Tensor scales_along(const LayerPlan& planned, int axis, int rank) {
+/// Shaped to broadcast along an axis of a tensor of that rank.
+Tensor along(const std::vector<float>& values, int axis, int rank) {
   Shape shape(rank - axis, 1);
-  shape[0] = std::ssize(planned.scales);
-  return Tensor::of(shape, planned.scales);
-}
-
-Attributes axis_of(const LayerPlan& planned, int axis) {
-  return planned.per_channel ? Attributes{{"axis", int64_t{axis}}} : Attributes{};
-}
-
-/// ONNX Runtime would fuse the MatMul and this Add into a Gemm that it runs in float.
-bool is_followed_by_foreign_add(const Layer& layer) {
-  const Node* add = only_local_user(*layer.output);
-  if (!layer.node->is("MatMul") || layer.bias_add || !add || !add->is("Add")) return false;
-  return !std::ranges::all_of(add->inputs(), [](const Value* input) {
-    return input && input->type.shape && input->type.shape->size() > 2;
-  });
+  shape[0] = std::ssize(values);
+  return Tensor::of(shape, values);
 }
 
 class LayerWriter {
  public:
-  LayerWriter(const Layer& layer, const LayerPlan& planned, const Plan& plan, StoredWeights& stored)
-      : layer_(layer),
-        planned_(planned),
+  LayerWriter(const PlannedLayer& source, const Plan& plan, StoredWeights& stored)
+      : layer_(source.layer),
+        planned_(source.planned),
+        scheme_(*planned_.scheme),
+        format_(*scheme_.weight),
+        steps_(source.weights.steps),
+        scales_(source.weights.scales),
         plan_(plan),
         stored_(stored),
-        node_(*layer.node),
-        name_(layer.weight->name()),
+        node_(*layer_.node),
+        name_(layer_.weight->name()),
         here_(Writer::before(node_)) {}
 
   void write_static() {
     detach_gemm_addend();
-    Tensor weights = planned_.weights;
-    if (planned_.rewrite == Rewrite::kPadInputChannels) weights = pad_input_channels(weights);
-    if (planned_.rewrite == Rewrite::kRepeatInputChannels) repeat_input_channels();
-    if (layer_.is_grouped_transpose() && planned_.per_channel) return write_grouped_transpose();
-    dequantize(integers(weights, layer_.is_transposed), scales_of(planned_),
-               axis_of(planned_, layer_.is_transposed ? 1 : layer_.weight_axis));
-    if (has_bias() || (planned_.integer_bias && is_followed_by_foreign_add(layer_))) {
-      set_bias(planned_.integer_bias ? integer_bias() : float_bias());
+    Tensor weights = steps_;
+    if (scheme_.rewrite == Rewrite::kPadInputChannels) weights = pad_input_channels(weights);
+    if (scheme_.rewrite == Rewrite::kRepeatInputChannels) repeat_input_channels();
+    if (layer_.is_grouped_transpose() && planned_.is_per_channel())
+      return write_grouped_transpose();
+    dequantize(integers(weights, layer_.is_transposed), scale_tensor(),
+               axis_attribute(layer_.is_transposed ? 1 : layer_.weight_axis));
+    if (has_bias() || scheme_.rewrite == Rewrite::kZeroBias) {
+      set_bias(scheme_.integer_bias ? integer_bias() : float_bias());
     }
     node_.attributes.erase("alpha");
     node_.attributes.erase("beta");
@@ -68,17 +55,17 @@ class LayerWriter {
   void write_weights_only() {
     if (layer_.kind == Layer::Kind::kConv && (layer_.bias || !node_.input(2))) {
       // Runtimes fold the Cast, and then the Mul and the Add, back into the convolution.
-      Value& integers = stored_.keep(*layer_.weight, "_q", planned_.weights);
-      node_.set_inputs({node_.input(0), &here_.cast(integers, kFloat)});
-      std::vector<float> all = planned_.scales;
-      all.resize(layer_.output_channels, planned_.scales[0]);
+      node_.set_inputs(
+          {node_.input(0), &StoredWeights::float_steps(here_, integers(steps_, false), format_)});
+      std::vector<float> all = scales_;
+      all.resize(layer_.output_channels, scales_[0]);
       Value& scales = stored_.keep(*layer_.weight, "_scale", over_channels(all));
       append_bias(
           Writer::after(*node_.output()).append("Mul", *node_.output(), scales, "_unscaled"));
       return;
     }
     detach_gemm_addend();
-    node_.set_input(1, &restored_weights());
+    node_.set_input(layer_.weight_index, &restored_weights());
     if (has_bias()) set_bias(float_bias());
     node_.attributes.erase("alpha");
     node_.attributes.erase("beta");
@@ -89,12 +76,12 @@ class LayerWriter {
     Value& rows = *node_.output();
     Value* scales =
         &stored_.keep(*layer_.weight, "_scale",
-                      planned_.per_channel ? scales_along(planned_, 0, 2) : scales_of(planned_));
-    if (planned_.per_channel) {
+                      planned_.is_per_channel() ? along(scales_, 0, 2) : scale_tensor());
+    if (planned_.is_per_channel()) {
       scales = &here_.add("Gather", {scales, node_.input(1)}, cat(rows.name(), "_scale"), kFloat);
     }
-    node_.set_input(0, &stored_.keep(*layer_.weight, "_q", planned_.weights));
-    scale_result(*scales, DataType::kInt8);
+    node_.set_input(0, &integers(steps_, false));
+    scale_result(*scales, format_.type);
   }
 
   void write_dynamic(const Node& quantizer) {
@@ -103,13 +90,12 @@ class LayerWriter {
     if (layer_.input_axis == 0) {
       data = &here_.add("Transpose", {data}, cat(data->name(), "_transposed"), DataType::kUint8);
     }
-    Value& weight_scales = stored_.keep(*layer_.weight, "_scale", scales_of(planned_));
+    Value& weight_scales = stored_.keep(*layer_.weight, "_scale", scale_tensor());
     Value& scales = here_.add("Mul", {quantizer.output(1), &weight_scales},
                               cat(node_.output()->name(), "_scale"), kFloat);
-    node_.set_inputs({data,
-                      &integers(planned_.weights, layer_.weight_axis < layer_.weight_input_axis),
+    node_.set_inputs({data, &integers(steps_, layer_.weight_axis < layer_.weight_input_axis),
                       quantizer.output(2),
-                      &stored_.zero_points(weight_scales.constant()->shape(), plan_.weight_type)});
+                      &stored_.zero_points(weight_scales.constant()->shape(), format_)});
     append_bias(scale_result(scales, DataType::kInt32));
     node_.op_type = "MatMulInteger";
     node_.attributes = {};
@@ -118,15 +104,15 @@ class LayerWriter {
  private:
   Value& integers(const Tensor& weights, bool transposed) const {
     if (transposed && !planned_.is_tied) {
-      return stored_.weights(*layer_.weight, transpose(weights, {1, 0}), plan_.weight_type);
+      return stored_.integers(*layer_.weight, transpose(weights, {1, 0}), format_);
     }
-    Value& stored = stored_.weights(*layer_.weight, weights, plan_.weight_type);
+    Value& stored = stored_.integers(*layer_.weight, weights, format_);
     return transposed ? stored_.derived("Transpose", stored) : stored;
   }
 
   void dequantize(Value& integers, Tensor factors, Attributes axis) const {
     Value& scales = stored_.keep(*layer_.weight, "_scale", std::move(factors));
-    Value& zero_points = stored_.zero_points(scales.constant()->shape(), plan_.weight_type);
+    Value& zero_points = stored_.zero_points(scales.constant()->shape(), format_);
     node_.set_input(1, &here_.add("DequantizeLinear", {&integers, &scales, &zero_points},
                                   cat(name_, "_dq"), kFloat, std::move(axis)));
   }
@@ -134,9 +120,9 @@ class LayerWriter {
   /// No one axis of its weights holds the output channels. So they take the largest scale, and the
   /// result is multiplied by each channel's share of that.
   void write_grouped_transpose() const {
-    const float largest = std::ranges::max(planned_.scales);
-    dequantize(integers(planned_.weights, false), Tensor::scalar(largest), {});
-    std::vector<float> shares = planned_.scales;
+    const float largest = std::ranges::max(scales_);
+    dequantize(integers(steps_, false), Tensor::scalar(largest), {});
+    std::vector<float> shares = scales_;
     for (float& share : shares) share /= largest;
     node_.set_inputs({node_.input(0), node_.input(1)});
     Value& factors = here_.constant(cat(name_, "_shares"), over_channels(shares));
@@ -147,19 +133,27 @@ class LayerWriter {
 
   Value& restored_weights() const {
     const Value& original = *layer_.weight;
-    const Tensor& weights = planned_.weights;
-    if (layer_.is_grouped_transpose() && planned_.per_channel) {
-      const int64_t groups = layer_.groups;
+    const int64_t groups = layer_.groups;
+    if (layer_.is_grouped_transpose() && planned_.is_per_channel()) {
       Value& grouped = stored_.restored(
-          original,
-          weights.reshaped({groups, weights.dim(0) / groups, weights.dim(1), layer_.taps}),
-          Tensor::of({groups, 1, weights.dim(1), 1}, planned_.scales));
+          original, steps_.reshaped({groups, steps_.dim(0) / groups, steps_.dim(1), layer_.taps}),
+          format_, Tensor::of({groups, 1, steps_.dim(1), 1}, scales_));
       return stored_.derived("Reshape", grouped,
-                             &stored_.keep(original, "_shape", Tensor::vector(weights.shape())));
+                             &stored_.keep(original, "_shape", Tensor::vector(steps_.shape())));
     }
-    Value& floats = stored_.restored(original, weights,
-                                     scales_along(planned_, layer_.weight_axis, weights.rank()));
+    const Tensor scales = layer_.kind == Layer::Kind::kRecurrent
+                              ? Tensor::of({groups, steps_.dim(1), 1}, scales_)
+                              : along(scales_, layer_.weight_axis, steps_.rank());
+    Value& floats = stored_.restored(original, steps_, format_, scales);
     return layer_.is_transposed ? stored_.derived("Transpose", floats) : floats;
+  }
+
+  Tensor scale_tensor() const {
+    return planned_.is_per_channel() ? Tensor::vector(scales_) : Tensor::scalar(scales_[0]);
+  }
+
+  Attributes axis_attribute(int axis) const {
+    return planned_.is_per_channel() ? Attributes{{"axis", int64_t{axis}}} : Attributes{};
   }
 
   bool has_bias() const { return layer_.bias || !planned_.bias.empty(); }
@@ -170,9 +164,7 @@ class LayerWriter {
 
   /// Shaped to broadcast over the layer's output.
   Tensor over_channels(const std::vector<float>& values) const {
-    Shape shape(layer_.output_axis == 1 ? planned_.weights.rank() - 1 : 1, 1);
-    shape[0] = std::ssize(values);
-    return Tensor::of(shape, values);
+    return along(values, 1, layer_.output_axis == 1 ? steps_.rank() : 2);
   }
 
   void append_bias(Value& product) const {
@@ -187,8 +179,8 @@ class LayerWriter {
   }
 
   Value& integer_bias() const {
-    const float input_scale = input_scale_of(planned_, plan_);
-    std::vector<float> scales = planned_.scales;
+    const float input_scale = plan_.input_scale(planned_);
+    std::vector<float> scales = scales_;
     for (float& scale : scales) scale *= input_scale;
     std::vector<int32_t> steps;
     for (const float value : bias_values()) {
@@ -197,11 +189,12 @@ class LayerWriter {
           std::isnan(exact) ? 0 : std::clamp<double>(exact, INT32_MIN, INT32_MAX);
       steps.push_back(static_cast<int32_t>(std::nearbyint(bounded)));
     }
-    const Tensor scale = planned_.per_channel ? Tensor::vector(scales) : Tensor::scalar(scales[0]);
+    const Tensor scale =
+        planned_.is_per_channel() ? Tensor::vector(scales) : Tensor::scalar(scales[0]);
     return here_.add("DequantizeLinear",
                      {&here_.constant(cat(bias_name(), "_q"), Tensor::vector(steps)),
                       &here_.constant(cat(bias_name(), "_scale"), scale)},
-                     cat(bias_name(), "_dq"), kFloat, axis_of(planned_, 0));
+                     cat(bias_name(), "_dq"), kFloat, axis_attribute(0));
   }
 
   void set_bias(Value& bias) const {
@@ -234,7 +227,10 @@ class LayerWriter {
     Value& result = after.append("Mul", integers, scales, "_q");
     integers.type.element = type;
     integers.declared = {};
-    result.producer()->set_input(0, &Writer::before(*result.producer()).cast(integers, kFloat));
+    const Writer between = Writer::before(*result.producer());
+    result.producer()->set_input(0, type == format_.type
+                                        ? &StoredWeights::float_steps(between, integers, format_)
+                                        : &between.cast(integers, kFloat));
     return result;
   }
 
@@ -275,7 +271,11 @@ class LayerWriter {
   }
 
   const Layer& layer_;
-  const LayerPlan& planned_;
+  const NodePlan& planned_;
+  const Scheme& scheme_;
+  const Format& format_;
+  const Tensor& steps_;
+  const std::vector<float>& scales_;
   const Plan& plan_;
   StoredWeights& stored_;
   Node& node_;
@@ -304,20 +304,20 @@ class DynamicQuantizers {
 
 }  // namespace
 
-void emit_layers(Model& model, const Plan& plan, std::span<const Layer> layers) {
+void emit_layers(Model& model, const Plan& plan, std::span<const PlannedLayer> layers) {
   StoredWeights stored(model);
   DynamicQuantizers quantizers;
-  for (size_t i = 0; i < layers.size(); ++i) {
-    const LayerPlan& planned = plan.layers[i];
-    LayerWriter writer(layers[i], planned, plan, stored);
-    if (layers[i].kind == Layer::Kind::kTable) {
+  for (const PlannedLayer& each : layers) {
+    LayerWriter writer(each, plan, stored);
+    if (each.layer.kind == Layer::Kind::kTable) {
       writer.write_table();
-    } else if (planned.mode == LayerMode::kStatic) {
+    } else if (each.planned.has(Mode::kStatic)) {
       writer.write_static();
-    } else if (planned.mode == LayerMode::kDynamic) {
-      writer.write_dynamic(quantizers.for_input_of(*layers[i].node));
-    } else {
+    } else if (each.planned.has(Mode::kWeightsOnly)) {
       writer.write_weights_only();
+    } else if (each.layer.kind == Layer::Kind::kMatrix) {
+      // Any other dynamic layer has no standard operator, and is for the target's pass to write.
+      writer.write_dynamic(quantizers.for_input_of(*each.layer.node));
     }
   }
 }

@@ -2,7 +2,8 @@
 #include <map>
 
 #include "emit_stages.h"
-#include "graph_queries.h"
+#include "onnxquant/ops/operator.h"
+#include "onnxquant/pattern/queries.h"
 #include "onnxquant/support/text.h"
 #include "writer.h"
 
@@ -56,7 +57,7 @@ bool fold_multiplier(Value& value, const std::vector<float>& multiplier) {
 class PairWriter {
  public:
   PairWriter(Model& model, const Plan& plan)
-      : model_(model), plan_(plan), parameters_(plan.grids.size()) {}
+      : model_(model), plan_(plan), plans_(plan.index(model)), parameters_(plan.encodings.size()) {}
 
   void write(const Pair& pair) {
     Value* source = &model_.value(pair.value);
@@ -75,15 +76,17 @@ class PairWriter {
       Value& factors = writer.constant(cat(name, "_multiplier"), Tensor::vector(pair.multiplier));
       source = &writer.add("Mul", {source, &factors}, cat(name, "_smoothed"), DataType::kFloat);
     }
-    const Parameters grid = parameters_of(pair.grid, name);
-    const bool is_gate = pair.at_source && is_made_by(source, "HardSigmoid");
-    Value* scale = is_gate ? &rewrite_gate(*source->producer(), pair.grid) : grid.scale;
-    Value& stored = writer.add("QuantizeLinear", {source, scale, grid.zero_point}, cat(name, "_q"),
-                               plan_.grids[pair.grid].type);
+    const Parameters encoding = parameters_of(pair.encoding, name);
+    const bool is_gate =
+        pair.at_source &&
+        plans_[model_.value(pair.value).producer()->id()]->scheme->rewrite == Rewrite::kGateAsAdd;
+    Value* scale = is_gate ? &rewrite_gate(*source->producer(), pair.encoding) : encoding.scale;
+    Value& stored = writer.add("QuantizeLinear", {source, scale, encoding.zero_point},
+                               cat(name, "_q"), plan_.encodings[pair.encoding].format.type);
     // A DequantizeLinear fuses only with nodes of its own graph.
     std::map<const Graph*, Value*> restored;
     for (const auto& [node, index] : uses) {
-      if (node->is("Shape") || node->is("Size")) {
+      if (role_of(*node) == Role::kReadsShape) {
         node->set_input(index, &stored);
         continue;
       }
@@ -91,7 +94,7 @@ class PairWriter {
       if (!local) {
         const Writer there =
             &node->graph() == &stored.graph() ? writer : Writer::at_start(node->graph());
-        local = &there.add("DequantizeLinear", {&stored, grid.scale, grid.zero_point},
+        local = &there.add("DequantizeLinear", {&stored, encoding.scale, encoding.zero_point},
                            cat(name, "_dq"), DataType::kFloat);
       }
       node->set_input(index, local);
@@ -112,38 +115,38 @@ class PairWriter {
   Parameters parameters_of(int index, const std::string& name) {
     Parameters& made = parameters_[index];
     if (made.scale) return made;
-    const Grid& grid = plan_.grids[index];
-    made.scale = &model_.graph().add_constant(cat(name, "_scale"), Tensor::scalar(grid.scale));
+    const Encoding& encoding = plan_.encodings[index];
+    made.scale = &model_.graph().add_constant(cat(name, "_scale"), Tensor::scalar(encoding.scale));
     made.zero_point = &model_.graph().add_constant(cat(name, "_zero_point"),
-                                                   filled_bytes(grid.type, {}, grid.zero_point));
+                                                   encoding.format.filled({}, encoding.zero_point));
     return made;
   }
 
   /// HardSigmoid is alpha * (x + beta / alpha), clamped. So it becomes an integer Add, whose result
-  /// the grid clamps, and which is quantized with the scale that this returns: the grid's over
-  /// alpha.
-  Value& rewrite_gate(Node& gate, int grid_index) {
-    const Grid& grid = plan_.grids[grid_index];
-    const float alpha = gate.attributes.get_float("alpha", 0.2F);
-    const float beta = gate.attributes.get_float("beta", 0.5F);
+  /// the encoding clamps, and which is quantized with the scale that this returns: the encoding's
+  /// over alpha.
+  Value& rewrite_gate(Node& gate, int encoding_index) {
+    const Encoding& encoding = plan_.encodings[encoding_index];
+    const auto [alpha, beta] = *as_hard_sigmoid(gate);
     const Writer writer = Writer::before(gate);
     const std::string name = gate.output()->name();
     constexpr int kSteps = 100;
     Value& shift = writer.add(
         "DequantizeLinear",
-        {&writer.constant(cat(name, "_shift_q"), filled_bytes(grid.type, {}, kSteps)),
+        {&writer.constant(cat(name, "_shift_q"), encoding.format.filled({}, kSteps)),
          &writer.constant(cat(name, "_shift_scale"), Tensor::scalar(beta / alpha / kSteps)),
-         &writer.constant(cat(name, "_shift_zero_point"), filled_bytes(grid.type, {}, 0))},
+         &writer.constant(cat(name, "_shift_zero_point"), encoding.format.filled({}, 0))},
         cat(name, "_shift"), DataType::kFloat);
     gate.op_type = "Add";
     gate.attributes = {};
     gate.set_input(1, &shift);
     gate.output()->rename(cat(name, "_shifted"));
-    return writer.constant(cat(name, "_shifted_scale"), Tensor::scalar(grid.scale / alpha));
+    return writer.constant(cat(name, "_shifted_scale"), Tensor::scalar(encoding.scale / alpha));
   }
 
   Model& model_;
   const Plan& plan_;
+  std::vector<const NodePlan*> plans_;
   std::vector<Parameters> parameters_;
 };
 

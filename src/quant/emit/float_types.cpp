@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "emit_stages.h"
 #include "onnxquant/io/opsets.h"
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/pattern/queries.h"
 #include "onnxquant/support/text.h"
 #include "writer.h"
 
@@ -15,23 +15,6 @@ namespace {
 constexpr int kHalfScaleOpset = 19;
 /// Larger half-precision constants stay as they are in the file, behind a Cast.
 constexpr int64_t kMostWidenedElements = 16384;
-
-/// Beside the operators with a role, those that neither overflow nor lose much in float16.
-constexpr std::array kSafeInHalf{"BatchNormalization",
-                                 "Div",
-                                 "Erf",
-                                 "Gelu",
-                                 "HardSwish",
-                                 "LayerNormalization",
-                                 "Max",
-                                 "Min",
-                                 "Pad",
-                                 "PRelu",
-                                 "Resize",
-                                 "Softmax",
-                                 "Sub",
-                                 "Tanh",
-                                 "Where"};
 
 /// Changes the type in which chosen nodes compute, with a Cast wherever they meet the others.
 class Retyper {
@@ -118,10 +101,13 @@ bool can_widen(const Node& node) {
          std::ranges::all_of(node.outputs(), is_tensor);
 }
 
+/// Whether it neither overflows nor loses much in float16.
 bool is_safe_in_half(const Node& node) {
   const Role role = role_of(node);
   return (role != Role::kFloatOnly && role != Role::kSelects && role != Role::kRecurrent) ||
-         std::ranges::any_of(kSafeInHalf, [&](const char* type) { return node.is(type); });
+         is_one_of(node,
+                   {"BatchNormalization", "Div", "Erf", "Gelu", "HardSwish", "LayerNormalization",
+                    "Max", "Min", "Pad", "PRelu", "Resize", "Softmax", "Sub", "Tanh", "Where"});
 }
 
 }  // namespace
@@ -134,7 +120,7 @@ bool widen_floats(Model& model) {
 
 void narrow_floats(Model& model, const Plan& plan) {
   std::vector<bool> stays_wide(model.node_id_limit());
-  for (const NodeId node : plan.full_precision_nodes) stays_wide[node] = true;
+  for (const NodePlan& planned : plan.nodes) stays_wide[planned.node] = planned.needs_float32;
   Retyper retyper(model, DataType::kFloat, DataType::kFloat16);
   bool has_half_scales = false;
   retyper.run([&](const Node& node) {

@@ -1,16 +1,8 @@
 #include "stored_weights.h"
 
-#include <algorithm>
-
 #include "onnxquant/support/text.h"
-#include "writer.h"
 
 namespace onnxquant {
-namespace {
-
-constexpr int kUnsignedZero = 128;
-
-}  // namespace
 
 Value& StoredWeights::keep(const Value& original, std::string_view suffix, Tensor tensor) {
   constexpr size_t kMostCompared = 16;
@@ -23,30 +15,35 @@ Value& StoredWeights::keep(const Value& original, std::string_view suffix, Tenso
   return value;
 }
 
-Value& StoredWeights::weights(const Value& original, const Tensor& symmetric, DataType type) {
-  if (type == DataType::kInt8) return keep(original, "_q", symmetric);
-  Tensor shifted = Tensor::uninitialized(DataType::kUint8, symmetric.shape());
-  std::ranges::transform(symmetric.values<int8_t>(), shifted.mutable_data<uint8_t>(),
-                         [](int8_t value) { return static_cast<uint8_t>(value + kUnsignedZero); });
-  return keep(original, "_q", std::move(shifted));
+Value& StoredWeights::integers(const Value& original, const Tensor& steps, const Format& format) {
+  return keep(original, "_q", format.stored(steps));
 }
 
-Value& StoredWeights::zero_points(const Shape& shape, DataType type) {
-  Value*& value = zero_points_[{shape, type}];
+Value& StoredWeights::zero_points(const Shape& shape, const Format& format) {
+  Value*& value = zero_points_[{shape, format.type}];
   if (!value) {
-    const int zero = type == DataType::kInt8 ? 0 : kUnsignedZero;
-    value = &model_.graph().add_constant("weight_zero_point", filled_bytes(type, shape, zero));
+    value =
+        &model_.graph().add_constant("weight_zero_point", format.filled(shape, format.middle()));
   }
   return *value;
 }
 
-Value& StoredWeights::restored(const Value& original, const Tensor& symmetric, Tensor scales) {
-  Value& integers = keep(original, "_q", symmetric);
+Value& StoredWeights::float_steps(const Writer& writer, Value& integers, const Format& format) {
+  Value& floats = writer.cast(integers, DataType::kFloat);
+  if (format.middle() == 0) return floats;
+  Value& middle = writer.constant(cat(integers.name(), "_middle"),
+                                  Tensor::scalar(static_cast<float>(format.middle())));
+  return writer.add("Sub", {&floats, &middle}, cat(integers.name(), "_steps"), DataType::kFloat);
+}
+
+Value& StoredWeights::restored(const Value& original, const Tensor& steps, const Format& format,
+                               Tensor scales) {
+  Value& stored = integers(original, steps, format);
   Value& factors = keep(original, "_scale", std::move(scales));
-  Value*& value = derived_[{"Mul", &integers, &factors}];
+  Value*& value = derived_[{"Mul", &stored, &factors}];
   if (!value) {
     const Writer writer = Writer::at_start(original.graph());
-    value = &writer.add("Mul", {&writer.cast(integers, DataType::kFloat), &factors},
+    value = &writer.add("Mul", {&float_steps(writer, stored, format), &factors},
                         cat(original.name(), "_dq"), DataType::kFloat);
   }
   return *value;

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "onnxquant/ir/model.h"
+#include "onnxquant/quant/plan/format.h"
+#include "writer.h"
 
 namespace onnxquant {
 
@@ -16,14 +18,17 @@ class StoredWeights {
 
   /// A constant in the graph of `original`, and named after it.
   Value& keep(const Value& original, std::string_view suffix, Tensor tensor);
-  /// The same for symmetric int8 weights, which it converts to int8 or uint8.
-  Value& weights(const Value& original, const Tensor& symmetric, DataType type);
-  Value& zero_points(const Shape& shape, DataType type);
-  /// The floats that int8 weights stand for, computed in the graph of `original`. Runtimes
-  /// fold this Cast and Mul when they load the model, while they would keep a DequantizeLinear.
-  Value& restored(const Value& original, const Tensor& symmetric, Tensor scales);
+  /// The same for weights, given as signed steps.
+  Value& integers(const Value& original, const Tensor& steps, const Format& format);
+  Value& zero_points(const Shape& shape, const Format& format);
+  /// The floats that the weights stand for, computed in the graph of `original`. Runtimes fold this
+  /// Cast and Mul when they load the model, while they would keep a DequantizeLinear.
+  Value& restored(const Value& original, const Tensor& steps, const Format& format, Tensor scales);
   /// A node on what the functions above return, made once. Runtimes fold it too.
   Value& derived(std::string_view op_type, Value& input, Value* operand = nullptr);
+
+  /// Integers of that format as signed steps in float32.
+  static Value& float_steps(const Writer& writer, Value& integers, const Format& format);
 
  private:
   Model& model_;

@@ -1,7 +1,5 @@
 #include "writer.h"
 
-#include <cstring>
-
 #include "onnxquant/support/text.h"
 
 namespace onnxquant {
@@ -37,12 +35,6 @@ Value& Writer::append(std::string_view op_type, Value& value, Value& other,
   value.hand_over_to(result);
   result.producer()->set_inputs({&value, &other});
   return result;
-}
-
-Tensor filled_bytes(DataType type, Shape shape, int value) {
-  Tensor tensor = Tensor::uninitialized(type, std::move(shape));
-  std::memset(tensor.mutable_bytes(), value, tensor.bytes().size());
-  return tensor;
 }
 
 }  // namespace onnxquant

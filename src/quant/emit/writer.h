@@ -31,7 +31,4 @@ class Writer {
   Node* next_;
 };
 
-/// Every element is `value`. The type is int8 or uint8.
-Tensor filled_bytes(DataType type, Shape shape, int value);
-
 }  // namespace onnxquant

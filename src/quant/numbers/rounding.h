@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "onnxquant/ir/data_type.h"
-#include "onnxquant/quant/plan.h"
+#include "onnxquant/quant/plan/plan.h"
 
 namespace onnxquant {
 

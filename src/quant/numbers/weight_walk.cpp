@@ -18,6 +18,10 @@ WeightWalk::WeightWalk(const Layer& layer) {
   input_stride = element_count(shape.subspan(input_axis + 1));
   tap_stride = layer.kind == Layer::Kind::kMatrix ? channels * inputs : 1;
   groups = layer.groups;
+  if (layer.kind == Layer::Kind::kRecurrent) {
+    channels *= groups;
+    taps = 1;
+  }
   if (layer.kind != Layer::Kind::kConvTranspose) return;
   inputs /= groups;
   group_gap = (inputs - 1) * input_stride;

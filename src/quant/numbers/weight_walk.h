@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "onnxquant/quant/layer.h"
+#include "onnxquant/pattern/layer.h"
 
 namespace onnxquant {
 

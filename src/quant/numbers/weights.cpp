@@ -1,4 +1,6 @@
-#include "onnxquant/quant/weights.h"
+// Symmetric rounding of weights, with a scale for each output channel. Scales keep neighbouring
+// products from saturating on x86 without VNNI, and rounding applies GPTQ and bias correction.
+#include "onnxquant/quant/numbers/weights.h"
 
 #include <algorithm>
 #include <cmath>
@@ -18,15 +20,15 @@ constexpr float kLargestPairSum = 128;
 /// Half of int32, which leaves the other half for the sum of products.
 constexpr float kLargestBias = 0x1p30F;
 
-std::span<const float> multiplier_of(const LayerPlan& planned, const Plan& plan) {
+std::span<const float> multiplier_of(const NodePlan& planned, const Plan& plan) {
   if (planned.input_pair < 0) return {};
   return plan.pairs[planned.input_pair].multiplier;
 }
 
 /// How many steps of a walk are paired off before the pairs start afresh. 1 means no pairs.
-int64_t pair_run(const Layer& layer, const WeightWalk& walk, Pairing pairing) {
-  if (pairing == Pairing::kNone) return 1;
-  const bool continues = layer.kind == Layer::Kind::kConv && pairing == Pairing::kContinuous;
+int64_t pair_run(const Layer& layer, const WeightWalk& walk, Saturation saturation) {
+  if (saturation == Saturation::kNone) return 1;
+  const bool continues = layer.kind == Layer::Kind::kConv && saturation == Saturation::kAcrossTaps;
   return continues ? walk.steps() : walk.inputs;
 }
 
@@ -46,27 +48,28 @@ void multiply_along(std::span<float> values, int64_t stride, std::span<const flo
 
 class LayerQuantizer {
  public:
-  LayerQuantizer(const Layer& layer, LayerPlan& planned, const Plan& plan,
-                 const QuantOptions& options, const LayerEvidence& evidence)
+  LayerQuantizer(const Layer& layer, NodePlan& planned, const Plan& plan,
+                 const InputMoments& moments)
       : layer_(layer),
         planned_(planned),
         plan_(plan),
-        evidence_(evidence),
+        moments_(moments),
         walk_(layer),
         weights_(layer.float_weights()),
         multiplier_(multiplier_of(planned, plan)),
-        pair_run_(pair_run(layer, walk_, planned.pairing)),
-        largest_(options.reduce_range ? 63 : 127) {}
+        pair_run_(pair_run(layer, walk_, planned.scheme->saturation)),
+        largest_(planned.scheme->weight->reach()) {}
 
-  void run() {
+  /// Also corrects the planned bias.
+  QuantizedWeights run() {
     scales_.assign(walk_.channels, 0);
     for_each_tile([&](const Tile& tile, std::span<Lanes> steps) { fit_scales(tile, steps); });
     settle_scales();
 
-    planned_.weights = Tensor::uninitialized(DataType::kInt8, weights_.shape());
-    planned_.bias = evidence_.means.empty() ? std::vector<float>{} : layer_.float_bias();
+    steps_ = Tensor::uninitialized(DataType::kInt8, weights_.shape());
+    planned_.bias = moments_.means.empty() ? std::vector<float>{} : layer_.float_bias();
     for_each_tile([&](const Tile& tile, std::span<Lanes> steps) { round_tile(tile, steps); });
-    planned_.scales = planned_.per_channel ? scales_ : std::vector{scales_[0]};
+    return {steps_, planned_.is_per_channel() ? scales_ : std::vector{scales_[0]}};
   }
 
  private:
@@ -118,14 +121,14 @@ class LayerQuantizer {
     for (const float scale : scales_) finest = scale > 0 ? std::min(finest, scale) : finest;
     for (float& scale : scales_) scale = scale > 0 ? scale : finest;
 
-    if (planned_.integer_bias) make_room_for_bias();
-    if (!planned_.per_channel) std::ranges::fill(scales_, std::ranges::max(scales_));
+    if (planned_.scheme->integer_bias) make_room_for_bias();
+    if (!planned_.is_per_channel()) std::ranges::fill(scales_, std::ranges::max(scales_));
     const DataType type = scale_type(plan_, *layer_.weight);
     for (float& scale : scales_) scale = scale_at_least(scale, type);
   }
 
   void make_room_for_bias() {
-    const float input_scale = input_scale_of(planned_, plan_);
+    const float input_scale = plan_.input_scale(planned_);
     const std::vector<float> bias = layer_.float_bias();
     for (size_t output = 0; output < bias.size(); ++output) {
       const float needed = std::abs(bias[output]) / kLargestBias / input_scale;
@@ -145,16 +148,16 @@ class LayerQuantizer {
     for (Lanes& step : steps) {
       for (int lane = 0; lane < kLanes; ++lane) step[lane] *= inverse[lane];
     }
-    if (evidence_.feedback.empty()) {
+    if (moments_.gptq.empty()) {
       for (int64_t step = 0; step < std::ssize(steps); ++step) {
         rounded[step] = round_step(steps[step], step, rounded);
       }
     } else {
-      for (const FeedbackBlock& block : evidence_.feedback[tile.group]) {
-        round_with_feedback(block, steps, rounded);
+      for (const GptqBlock& block : moments_.gptq[tile.group]) {
+        round_with_gptq(block, steps, rounded);
       }
     }
-    if (!evidence_.means.empty()) correct_bias(tile, steps, rounded);
+    if (!moments_.means.empty()) correct_bias(tile, steps, rounded);
     store(tile, rounded);
   }
 
@@ -171,8 +174,8 @@ class LayerQuantizer {
     return result;
   }
 
-  void round_with_feedback(const FeedbackBlock& block, std::span<const Lanes> steps,
-                           std::span<Lanes> rounded) const {
+  void round_with_gptq(const GptqBlock& block, std::span<const Lanes> steps,
+                       std::span<Lanes> rounded) const {
     const int64_t size = walk_.taps * block.inputs;
     std::vector<Lanes> errors(size);
     for (int64_t k = 0; k < size; ++k) {
@@ -200,7 +203,7 @@ class LayerQuantizer {
     Lanes lost{};
     for (int64_t step = 0; step < std::ssize(steps); ++step) {
       const int64_t input = tile.group * walk_.inputs + step % walk_.inputs;
-      const float mean = evidence_.means[input] * multiplier(input);
+      const float mean = moments_.means[input] * multiplier(input);
       for (int lane = 0; lane < kLanes; ++lane) {
         lost[lane] += (steps[step][lane] - rounded[step][lane]) * mean;
       }
@@ -211,7 +214,7 @@ class LayerQuantizer {
   }
 
   void store(const Tile& tile, std::span<const Lanes> rounded) {
-    int8_t* all = planned_.weights.mutable_data<int8_t>();
+    int8_t* all = steps_.mutable_data<int8_t>();
     const WeightWalk walk = walk_;
     for (int64_t input = 0; input < walk.inputs; ++input) {
       for (int64_t tap = 0; tap < walk.taps; ++tap) {
@@ -225,9 +228,9 @@ class LayerQuantizer {
   }
 
   const Layer& layer_;
-  LayerPlan& planned_;
+  NodePlan& planned_;
   const Plan& plan_;
-  const LayerEvidence& evidence_;
+  const InputMoments& moments_;
   WeightWalk walk_;
   Tensor weights_;
   std::span<const float> multiplier_;
@@ -235,57 +238,34 @@ class LayerQuantizer {
   float largest_;
   /// One for each channel, even if they are all the same.
   std::vector<float> scales_;
+  Tensor steps_;
 };
-
-/// Each direction of a recurrent weight is quantized as the Gemm that it is.
-void quantize_recurrent(const Node& node, RecurrentPlan& planned, const Plan& plan,
-                        const QuantOptions& options) {
-  for (const size_t i : {0, 1}) {
-    const Tensor& weights = *node.constant_input(1 + i);
-    const int64_t directions = weights.dim(0);
-    const int64_t rows = weights.dim(1);
-    const Model scratch;
-    Graph& graph = scratch.graph();
-    Value& stacked = graph.add_constant("w", weights.reshaped({directions * rows, weights.dim(2)}));
-    const Value& product = graph.add_op("Gemm", {&graph.add_input("x"), &stacked}, "y", nullptr,
-                                        {{"transB", int64_t{1}}});
-    const bool can_saturate =
-        planned.mode == LayerMode::kDynamic && plan.weight_type == DataType::kInt8;
-    Plan one{.target = plan.target};
-    one.layers.push_back({.node = product.producer()->id(),
-                          .mode = planned.mode,
-                          .pairing = can_saturate ? plan.target->pairing : Pairing::kNone});
-    quantize_weights(scratch, one, options);
-    planned.weights[i] = transpose(one.layers[0].weights.reshaped(weights.shape()), {0, 2, 1});
-    planned.scales[i] = Tensor::of({directions, rows}, one.layers[0].scales);
-  }
-}
 
 }  // namespace
 
-void quantize_weights(const Model& model, Plan& plan, const QuantOptions& options,
-                      const Evidence& evidence) {
-  const LayerEvidence none;
-  for (LayerPlan& planned : plan.layers) {
-    const Layer layer = *as_layer(model.node(planned.node));
-    const auto found = evidence.find(planned.node);
-    LayerQuantizer(layer, planned, plan, options, found == evidence.end() ? none : found->second)
-        .run();
-    evict_if_mapped(layer.weight->constant()->bytes());
-  }
-  for (RecurrentPlan& planned : plan.recurrent_layers) {
-    quantize_recurrent(model.node(planned.node), planned, plan, options);
+void quantize_weights(const Model& model, Plan& plan, const MomentsByLayer& moments) {
+  const InputMoments none;
+  for (NodePlan& planned : plan.layers()) {
+    const auto found = moments.find(planned.node);
+    planned.weights.clear();
+    for (const Layer& layer : layers_of(model.node(planned.node))) {
+      planned.weights.push_back(
+          LayerQuantizer(layer, planned, plan, found == moments.end() ? none : found->second)
+              .run());
+      evict_if_mapped(layer.weight->constant()->bytes());
+    }
   }
 }
 
-Tensor dequantized_weights(const Layer& layer, const LayerPlan& planned, const Plan& plan) {
+Tensor dequantized_weights(const Layer& layer, const NodePlan& planned, const Plan& plan) {
   const WeightWalk walk(layer);
   const float alpha = layer.node->is("Gemm") ? layer.node->attributes.get_float("alpha", 1) : 1;
-  std::vector<float> scales = planned.scales;
-  scales.resize(walk.channels, planned.scales[0]);
+  const QuantizedWeights& weights = planned.weights[layer.weight_index > 1 ? 1 : 0];
+  std::vector<float> scales = weights.scales;
+  scales.resize(walk.channels, weights.scales[0]);
   for (float& scale : scales) scale = alpha == 0 ? 0 : scale / alpha;
 
-  Tensor result = planned.weights.cast(DataType::kFloat);
+  Tensor result = weights.steps.cast(DataType::kFloat);
   const int64_t group_size = result.size() / walk.groups;
   const int64_t group_channels = walk.channels / walk.groups;
   for (int64_t group = 0; group < walk.groups; ++group) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "onnxquant/pattern/queries.h"
+
 namespace onnxquant {
 namespace {
 
@@ -71,12 +73,12 @@ double inner_length(const Node& node) {
 
 }  // namespace
 
-CostModel::CostModel(std::span<const CostTable> tables, const Circumstances& circumstances)
-    : seen_(circumstances.seen), may_rewrite_(circumstances.target.needs_output_pair) {
+CostModel::CostModel(std::span<const CostTable> tables, const PlacementContext& given)
+    : seen_(given.seen), rewrites_(given.target.rewrites) {
   for (auto& both : rates_) both.fill({.calls = 0});
   const double share = 1 / static_cast<double>(std::max<size_t>(tables.size(), 1));
   for (const CostTable& table : tables) {
-    for (const KernelCost& row : std::span(table.rows, table.size)) {
+    for (const KernelCost& row : table) {
       Work& mean = rates_[static_cast<size_t>(row.kernel)][row.integer];
       for (const auto rate : {&Work::calls, &Work::products, &Work::inputs, &Work::outputs,
                               &Work::weights, &Work::windows, &Work::spilled}) {
@@ -126,15 +128,15 @@ double CostModel::layer_time(const Layer& original, bool integer, Rewrite rewrit
 }
 
 Rewrite CostModel::fastest_form(const Layer& layer) const {
-  if (!may_rewrite_ || layer.kind != Layer::Kind::kConv || layer.is_depthwise() ||
-      given_scale(*layer.input)) {
+  if (layer.kind != Layer::Kind::kConv || layer.is_depthwise() || given_scale(*layer.input)) {
     return Rewrite::kNone;
   }
   Rewrite other = Rewrite::kNone;
   if (layer.groups == 1 && layer.input_channels % 4 != 0) other = Rewrite::kPadInputChannels;
   if (layer.groups > 1 && layer.groups == layer.input_channels)
     other = Rewrite::kRepeatInputChannels;
-  const bool gains = layer_time(layer, true, other) < layer_time(layer, true, Rewrite::kNone);
+  const bool gains = std::ranges::count(rewrites_, other) > 0 &&
+                     layer_time(layer, true, other) < layer_time(layer, true, Rewrite::kNone);
   return gains ? other : Rewrite::kNone;
 }
 
@@ -157,8 +159,7 @@ double CostModel::operator_time(const Unit& unit, bool integer) const {
   if (node.is("GlobalAveragePool")) return run(Kernel::kGlobalPool, {.inputs = input_size(0)});
   if (node.is("Resize")) return pass(Kernel::kResize);
   if (node.is("Transpose")) return pass(Kernel::kReorder);
-  if (node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze"))
-    return 0;
+  if (is_one_of(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"})) return 0;
   // As floats, these are fused into the convolution before them, for about the price of a copy.
   if (node.is("Add") || node.is("HardSigmoid"))
     return pass(integer ? Kernel::kAdd : Kernel::kConcat);

@@ -4,7 +4,7 @@
 #include <array>
 #include <span>
 
-#include "kernel_costs.h"
+#include "onnxquant/quant/plan/kernel_costs.h"
 #include "units.h"
 
 namespace onnxquant {
@@ -16,7 +16,7 @@ enum class Layout { kAny, kPlain, kConvolution };
 /// The mean over some of a target's CPUs, for one sample.
 class CostModel {
  public:
-  CostModel(std::span<const CostTable> tables, const Circumstances& circumstances);
+  CostModel(std::span<const CostTable> tables, const PlacementContext& given);
 
   double float_time(const Unit& unit) const;
   /// What it takes on top of that when its channels are not in blocks.
@@ -37,7 +37,7 @@ class CostModel {
   double operator_time(const Unit& unit, bool integer) const;
 
   const Observations& seen_;
-  bool may_rewrite_;
+  std::span<const Rewrite> rewrites_;
   std::array<std::array<Work, 2>, static_cast<size_t>(Kernel::kReorder) + 1> rates_;
 };
 

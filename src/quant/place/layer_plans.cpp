@@ -1,91 +1,104 @@
 #include "layer_plans.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
 namespace {
 
 constexpr int64_t kFewestStoredWeights = 4096;
 
-/// The integer kernels take no row of scales for a stack of matrices.
-bool allows_channel_scales(const Layer& layer) {
-  return layer.kind != Layer::Kind::kMatrix || layer.weight->constant()->rank() == 2;
+/// Whether a matrix that is read by row is worth storing as integers. Narrow ones hold coordinates.
+bool is_large_table(const Tensor* table) {
+  return table && table->rank() == 2 && table->dim(1) >= 16 && table->size() >= 65536;
 }
 
-/// Whether a node that is not one of these reads the floats, or their transpose.
-bool has_other_readers(const Value& weights, const std::set<NodeId>& readers) {
+bool is_layer(const Node& node) {
+  if (node.is("Gather")) return is_large_table(node.constant_input(0));
+  return role_of(node) == Role::kWeighted || role_of(node) == Role::kRecurrent;
+}
+
+/// Whether a node that keeps its weights reads the floats, or their transpose.
+bool has_float_reader(const Value& weights, const std::vector<const NodePlan*>& plans) {
   return std::ranges::any_of(weights.uses(), [&](const Use& use) {
-    if (use.node->is("Transpose")) return has_other_readers(*use.node->output(), readers);
-    return !readers.contains(use.node->id());
+    if (use.node->is("Transpose")) return has_float_reader(*use.node->output(), plans);
+    return !plans[use.node->id()] || !plans[use.node->id()]->rounds_weights();
   });
-}
-
-Pairing pairing_of(const Layer& layer, Rewrite rewrite, const Plan& plan) {
-  // Kernels for two unsigned operands widen them first.
-  if (plan.weight_type == DataType::kUint8 || plan.target->pairing == Pairing::kNone) {
-    return Pairing::kNone;
-  }
-  if (layer.is_depthwise() || rewrite == Rewrite::kRepeatInputChannels) return Pairing::kNone;
-  return rewrite == Rewrite::kPadInputChannels ? Pairing::kPerTap : plan.target->pairing;
 }
 
 }  // namespace
 
-Plan empty_plan(const Target& target, const QuantOptions& options) {
-  return {.target = &target,
-          .weight_type = options.weights.value_or(target.weight_types[0]),
-          .float_type = options.float_type};
+std::optional<FloatReason> ruled_out(Node& node, const NodeSettings& settings) {
+  const bool has_weights = !layers_of(node).empty();
+  if (!has_weights && role_of(node) == Role::kWeighted) {
+    const bool has_constant =
+        node.constant_input(0) || node.constant_input(1) || is_dequantized(node.input(1));
+    return has_constant ? why::kOddWeights : why::kNoWeights;
+  }
+  if (settings.is_excluded(node)) return why::kExcluded;
+  const bool is_demanded = settings.of(node).quantize == true;
+  if (!is_demanded && !settings.is_included(node)) return why::kNotIncluded;
+  if (!has_weights && role_of(node) == Role::kRecurrent) return why::kOddWeights;
+  if (!is_demanded && has_weights && !is_layer(node)) return why::kSmallTable;
+  return {};
 }
 
-LayerPlan plan_layer(const Layer& layer, LayerMode mode, Rewrite rewrite, const Plan& plan,
-                     const QuantOptions& options, const NodeSettings& settings) {
-  LayerPlan planned{.node = layer.node->id(), .mode = mode, .rewrite = rewrite};
-  planned.per_channel = settings.of(*layer.node).per_channel.value_or(options.per_channel);
-  if (mode == LayerMode::kWeightsOnly) return planned;
-  planned.per_channel = planned.per_channel && allows_channel_scales(layer);
-  planned.pairing = pairing_of(layer, rewrite, plan);
-  planned.integer_bias = mode == LayerMode::kStatic && plan.target->bias_type == DataType::kInt32;
-  return planned;
+NodePlan float_plan(const Node& node, FloatReason reason) {
+  return {
+      .node = node.id(), .reason = reason, .is_layer = is_layer(node) && reason != why::kNoWeights};
 }
 
-bool is_worth_storing(const Tensor& weights, const QuantOptions& options) {
-  return options.prefer == Preference::kSize || weights.size() >= kFewestStoredWeights;
+NodePlan quantized_plan(Node& node, Scheme scheme, const QuantOptions& options,
+                        const NodeSettings& settings) {
+  if (const std::optional<Layer> layer = scheme.weight ? as_layer(node) : std::nullopt) {
+    // The integer kernels take no row of scales for a stack of matrices.
+    const bool is_stack =
+        layer->kind == Layer::Kind::kMatrix && layer->weight->constant()->rank() > 2;
+    if (!settings.of(node).per_channel.value_or(options.per_channel) ||
+        (is_stack && scheme.mode != Mode::kWeightsOnly)) {
+      scheme.weight->granularity = Granularity::kTensor;
+    }
+    if (layer->is_depthwise() || scheme.rewrite == Rewrite::kRepeatInputChannels) {
+      scheme.saturation = Saturation::kNone;
+    }
+    if (scheme.rewrite == Rewrite::kPadInputChannels && scheme.saturation != Saturation::kNone) {
+      scheme.saturation = Saturation::kWithinTap;
+    }
+  }
+  return {.node = node.id(), .scheme = scheme, .is_layer = is_layer(node)};
 }
 
-bool has_recurrent_weights(const Node& node) {
-  return role_of(node) == Role::kRecurrent && std::ranges::all_of(std::array{1, 2}, [&](int index) {
-           const Tensor* weights = node.constant_input(index);
-           return weights && (weights->type() == DataType::kFloat || is_half(weights->type())) &&
-                  weights->rank() == 3 && weights->size() > 0;
-         });
+bool is_worth_storing(Node& node, const QuantOptions& options) {
+  return options.prefer == Preference::kSize ||
+         layers_of(node).back().weight->constant()->size() >= kFewestStoredWeights;
 }
 
 void share_weights(const Model& model, Plan& plan) {
-  std::map<ValueId, std::vector<LayerPlan*>> sharers;
-  std::set<NodeId> planned;
-  for (LayerPlan& layer : plan.layers) {
-    sharers[as_layer(model.node(layer.node))->weight->id()].push_back(&layer);
-    planned.insert(layer.node);
+  const std::vector<const NodePlan*> plans = plan.index(model);
+  std::map<ValueId, std::vector<NodePlan*>> sharers;
+  for (NodePlan& planned : plan.layers()) {
+    sharers[layers_of(model.node(planned.node))[0].weight->id()].push_back(&planned);
   }
-  const auto is_table = [&](const LayerPlan* layer) {
-    return model.node(layer->node).is("Gather");
-  };
+  const auto is_table = [&](const NodePlan* each) { return model.node(each->node).is("Gather"); };
   for (const auto& [weights, layers] : sharers) {
-    const bool stays = has_other_readers(model.value(weights), planned);
-    const Pairing strictest = std::ranges::max(layers, {}, &LayerPlan::pairing)->pairing;
-    const bool is_tied = !stays && std::ranges::any_of(layers, is_table);
-    for (LayerPlan* layer : layers) {
-      if (stays && is_table(layer)) plan.float_nodes[layer->node] = FloatReason::kSharedTable;
-      if (layer->pairing == Pairing::kNone) layer->pairing = strictest;
-      layer->is_tied = is_tied && layers.size() > 1;
+    const bool stays_float = has_float_reader(model.value(weights), plans);
+    const bool is_tied = !stays_float && layers.size() > 1 && std::ranges::any_of(layers, is_table);
+    const Scheme fastest = *std::ranges::min(layers, {}, [](const NodePlan* each) {
+                              return each->scheme->mode;
+                            })->scheme;
+    for (NodePlan* planned : layers) {
+      planned->is_tied = is_tied;
+      if (stays_float && is_table(planned)) {
+        *planned = float_plan(model.node(planned->node), why::kSharedTable);
+      } else if (planned->has(Mode::kWeightsOnly)) {
+        planned->scheme->weight->type = fastest.weight->type;
+        planned->scheme->saturation = fastest.saturation;
+      }
     }
   }
-  std::erase_if(plan.layers, [&](const LayerPlan& layer) {
-    return is_table(&layer) && plan.float_nodes.contains(layer.node);
-  });
 }
 
 }  // namespace onnxquant

@@ -1,26 +1,28 @@
-// The settings of one layer, which static and dynamic placement share.
+// What static and dynamic placement decide alike about a layer.
 #pragma once
 
-#include "onnxquant/quant/layer.h"
-#include "onnxquant/quant/plan.h"
-#include "onnxquant/quant/selection.h"
+#include <optional>
+
+#include "onnxquant/pattern/layer.h"
+#include "onnxquant/quant/plan/plan.h"
+#include "onnxquant/quant/plan/selection.h"
 
 namespace onnxquant {
 
-/// A plan with its types set and nothing placed.
-Plan empty_plan(const Target& target, const QuantOptions& options);
+/// Why the options, or the node's own form, rule a node out whatever the data; empty if they do
+/// not.
+std::optional<FloatReason> ruled_out(Node& node, const NodeSettings& settings);
 
-LayerPlan plan_layer(const Layer& layer, LayerMode mode, Rewrite rewrite, const Plan& plan,
-                     const QuantOptions& options, const NodeSettings& settings);
+NodePlan float_plan(const Node& node, FloatReason reason);
+/// Fits a rule's scheme to the node's weights, if it has any, and to the user's settings.
+NodePlan quantized_plan(Node& node, Scheme scheme, const QuantOptions& options,
+                        const NodeSettings& settings);
 
 /// Whether a layer that computes in float has enough weights for storing them as integers to
 /// matter.
-bool is_worth_storing(const Tensor& weights, const QuantOptions& options);
+bool is_worth_storing(Node& node, const QuantOptions& options);
 
-/// Whether an LSTM, GRU or RNN has constant float weights.
-bool has_recurrent_weights(const Node& node);
-
-/// Gives the layers that read one constant the same settings, so that it is stored once. A table
+/// Gives the layers that read one constant the same format, so that it is stored once. A table
 /// that some node needs as floats stays float.
 void share_weights(const Model& model, Plan& plan);
 

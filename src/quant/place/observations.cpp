@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph_queries.h"
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
 
@@ -29,7 +29,7 @@ const Value& Observations::recorded_as(const Value& value) const {
   // Clamps in a row are rare, and following a long row from each of its values would be slow.
   for (int step = 0; step < 4 && !statistics_.find(current->name()); ++step) {
     const Node* user = current->only_user();
-    if (!user || !(user->is("Relu") || user->is("Clip")) || !user->output()) break;
+    if (!user || role_of(*user) != Role::kClamps || !user->output()) break;
     current = user->output();
   }
   return *current;
@@ -80,13 +80,13 @@ void Observations::observe(const Value& value) {
 
 std::optional<FloatReason> Observations::obstacle(const Value& value) const {
   const TensorStatistics* seen = record(value);
-  if (!seen) return FloatReason::kFloatNeighbours;
+  if (!seen) return why::kFloatNeighbours;
   if (seen->has_values()) {
-    return hides_range_[value.id()] ? std::optional(FloatReason::kAlwaysZero) : std::nullopt;
+    return hides_range_[value.id()] ? std::optional(why::kAlwaysZero) : std::nullopt;
   }
-  if (seen->unavailable > 0) return FloatReason::kUnavailable;
-  if (seen->observations == 0) return FloatReason::kNeverReached;
-  return seen->non_finite > 0 ? FloatReason::kNotFinite : FloatReason::kAlwaysEmpty;
+  if (seen->unavailable > 0) return why::kUnavailable;
+  if (seen->observations == 0) return why::kNeverReached;
+  return seen->non_finite > 0 ? why::kNotFinite : why::kAlwaysEmpty;
 }
 
 float Observations::magnitude(const Value& value) const {

@@ -1,4 +1,5 @@
-// Puts a pair on each tensor that an integer unit reads or writes, and says which share a grid.
+// Puts a pair on each tensor that an integer unit reads or writes, and says which share an
+// encoding.
 #pragma once
 
 #include <vector>
@@ -10,12 +11,13 @@ namespace onnxquant {
 struct PlacedPairs {
   /// By value id: an index into Plan::pairs, or -1.
   std::vector<int> pair_of;
-  /// For each unit: whether it is a residual Add that fuses into a convolution.
-  std::vector<bool> is_fused_add;
+  /// For each unit: if it is a residual Add that fuses into a convolution, its other input's
+  /// format.
+  std::vector<std::optional<Format>> fused_adds;
 };
 
-/// Fills in the plan's pairs and grids. `is_integer` has an entry for each unit.
+/// Fills in the plan's pairs and encodings. `is_integer` has an entry for each unit.
 PlacedPairs place_pairs(Plan& plan, const std::vector<Unit>& units,
-                        const std::vector<bool>& is_integer, const Circumstances& circumstances);
+                        const std::vector<bool>& is_integer, const PlacementContext& given);
 
 }  // namespace onnxquant

@@ -1,10 +1,13 @@
+// Placement as a minimum s-t cut. Each unit is a yes-or-no choice with a cost in time and harm, and
+// a border between two answers costs a conversion. Such a sum has an exact minimum, which choosing
+// layer by layer misses.
 #include "region.h"
 
 #include <algorithm>
 
 #include "cost_model.h"
-#include "graph_queries.h"
 #include "min_cut.h"
+#include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
 namespace {
@@ -32,7 +35,7 @@ struct Term {
 class Timing {
  public:
   /// `fixed` has an answer for each unit, or none where that is to be chosen.
-  Timing(const std::vector<Unit>& units, const Circumstances& given, const CostModel& costs,
+  Timing(const std::vector<Unit>& units, const PlacementContext& given, const CostModel& costs,
          const std::vector<std::optional<bool>>& fixed)
       : given_(given), costs_(costs), states_(given.model.node_id_limit()) {
     for (size_t i = 0; i < units.size(); ++i) add_unit(units[i], fixed[i]);
@@ -129,7 +132,7 @@ class Timing {
   /// The conversions and changes of layout between a value's writer and its readers.
   void add_borders(const Value& value, const State& writer) {
     if (!may_be_float(&value)) return;
-    const Choice is_written = writer.unit && writer.unit->writes_integers ? writer.integer : kNo;
+    const Choice is_written = writer.unit && writer.unit->writes_integers() ? writer.integer : kNo;
     std::vector<Choice> is_read;
     std::vector<Choice> channels_last{writer.channels_last};
     std::vector<Choice> unblocked{writer.unblocked};
@@ -156,7 +159,7 @@ class Timing {
       has_pair_[value.id()] = cut_.any_of(is_read);
   }
 
-  const Circumstances& given_;
+  const PlacementContext& given_;
   const CostModel& costs_;
   MinCut cut_;
   std::vector<State> states_;
@@ -167,7 +170,7 @@ class Timing {
 
 class Chooser {
  public:
-  Chooser(const std::vector<Unit>& units, const Circumstances& given)
+  Chooser(const std::vector<Unit>& units, const PlacementContext& given)
       : units_(units), given_(given) {}
 
   double time_of(const std::vector<bool>& is_integer, std::span<const CostTable> cpus) const {
@@ -215,17 +218,17 @@ class Chooser {
 
  private:
   const std::vector<Unit>& units_;
-  const Circumstances& given_;
+  const PlacementContext& given_;
 };
 
 }  // namespace
 
-Region choose_region(const std::vector<Unit>& units, const Circumstances& circumstances) {
-  const Chooser chooser(units, circumstances);
-  std::span<const CostTable> cpus = circumstances.target.costs;
+Region choose_region(const std::vector<Unit>& units, const PlacementContext& given) {
+  const Chooser chooser(units, given);
+  std::span<const CostTable> cpus = given.target.costs;
   const double float_time = chooser.float_time(cpus);
   const bool every_layer =
-      float_time < kTinyNanoseconds || circumstances.options.prefer == Preference::kSize;
+      float_time < kTinyNanoseconds || given.options.prefer == Preference::kSize;
   Region region{.is_integer = chooser.choose(cpus, every_layer, float_time)};
   if (float_time > 0) {
     std::vector<double> speedups = chooser.speedups(region.is_integer);
@@ -237,7 +240,7 @@ Region choose_region(const std::vector<Unit>& units, const Circumstances& circum
     }
     region.predicted_speedup = std::ranges::min(speedups);
   }
-  const Sensitivity& sensitivity = circumstances.sensitivity;
+  const Sensitivity& sensitivity = given.sensitivity;
   const bool is_harmless = sensitivity.tensor_harm.empty() && sensitivity.weight_harm.empty();
   region.would_gain = is_harmless ? region.is_integer : chooser.choose(cpus, every_layer, 0);
   return region;

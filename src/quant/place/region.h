@@ -17,6 +17,6 @@ struct Region {
   std::optional<double> predicted_speedup;
 };
 
-Region choose_region(const std::vector<Unit>& units, const Circumstances& circumstances);
+Region choose_region(const std::vector<Unit>& units, const PlacementContext& given);
 
 }  // namespace onnxquant

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "graph_queries.h"
+#include "layer_plans.h"
+#include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
 namespace {
@@ -15,8 +16,7 @@ constexpr float kMaskRatio = 1000;
 
 bool reads_coordinates(const Use& use) {
   const Node& node = *use.node;
-  const bool samples =
-      node.is("RoiAlign") || node.is("MaxRoiPool") || node.is("GridSample") || node.is("Resize");
+  const bool samples = is_one_of(node, {"RoiAlign", "MaxRoiPool", "GridSample", "Resize"});
   return role_of(node) == Role::kSelects || (samples && use.index > 0);
 }
 
@@ -63,30 +63,17 @@ Destinations find_destinations(const Model& model) {
 }
 
 /// Whether this use of an operator is one that the integer kernels take.
-bool has_integer_form(const Unit& unit, const Circumstances& given) {
+bool has_integer_form(const Unit& unit) {
   const Node& node = *unit.node;
-  if (!node.domain.empty() || !given.target.runs_as_integer(node.op_type)) return false;
-  if (unit.data_inputs.empty() || std::ranges::count(node.outputs(), nullptr) > 0) return false;
+  if (!unit.scheme || unit.data_inputs.empty() || std::ranges::count(node.outputs(), nullptr) > 0)
+    return false;
   const auto is_activation = [&](int index) {
     const Value* input = node.input(index);
     return input && !input->constant() && input->type.element != DataType::kDouble;
   };
-  if (!std::ranges::all_of(unit.data_inputs, is_activation)) return false;
-  if (node.is("Resize")) {
-    return node.attributes.get_string("mode", "nearest") == "nearest" &&
-           node.attributes.get_string("coordinate_transformation_mode", "") != "tf_crop_and_resize";
-  }
-  if (node.is("HardSigmoid")) {
-    return node.attributes.get_float("alpha", 0.2F) > 0 &&
-           node.attributes.get_float("beta", 0.5F) > 0;
-  }
-  if (node.is("AveragePool")) {
-    return !node.attributes.get_int("ceil_mode", 0) &&
-           std::ranges::all_of(node.attributes.get_ints("dilations"),
-                               [](int64_t d) { return d == 1; });
-  }
-  if (node.is("Conv") || node.is("ConvTranspose")) return !node.input(2) || unit.layer->bias;
-  return !node.is("MaxPool") || node.outputs().size() == 1;
+  const bool has_odd_bias =
+      is_one_of(node, {"Conv", "ConvTranspose"}) && node.input(2) && !unit.layer->bias;
+  return !has_odd_bias && std::ranges::all_of(unit.data_inputs, is_activation);
 }
 
 bool mixes_ranges(const Unit& unit, const Observations& seen) {
@@ -104,45 +91,43 @@ std::optional<FloatReason> missing_range(const Unit& unit, const Observations& s
   for (const int index : unit.data_inputs) {
     const Value& input = *unit.node->input(index);
     if (!given_scale(input) && seen.obstacle(input)) return seen.obstacle(input);
-    if (given_scale(input) && !unit.layer) return FloatReason::kFloatNeighbours;
+    if (given_scale(input) && !unit.layer) return why::kFloatNeighbours;
   }
   for (const Value* output : unit.outputs) {
-    if (unit.writes_integers && seen.obstacle(*output)) return seen.obstacle(*output);
+    if (unit.writes_integers() && seen.obstacle(*output)) return seen.obstacle(*output);
   }
   return {};
 }
 
-std::optional<FloatReason> find_obstacle(const Unit& unit, const Circumstances& given,
+std::optional<FloatReason> find_obstacle(const Unit& unit, const PlacementContext& given,
                                          const Destinations& to) {
   const Node& node = *unit.node;
-  if (const auto reason = ruled_out(node, unit.layer, given.settings)) return reason;
+  if (const auto reason = ruled_out(*unit.node, given.settings)) return reason;
   if (!unit.is_demanded && given.sensitivity.float_nodes.contains(node.id())) {
-    return FloatReason::kSensitive;
+    return why::kSensitive;
   }
   if (unit.is_table()) {
-    return given.target.loads_stored_weights ? std::nullopt
-                                             : std::optional(FloatReason::kNoIntegerForm);
+    return unit.stored ? std::nullopt : std::optional(why::kNoIntegerForm);
   }
   const bool is_tail = !unit.layer && unit.role != Role::kRecurrent && !unit.is_demanded &&
                        !to.feeds_layer[node.id()];
   if (is_tail) {
-    return to.feeds_coordinates[node.id()] ? FloatReason::kCoordinates
-                                           : FloatReason::kAfterLastLayer;
+    return to.feeds_coordinates[node.id()] ? why::kCoordinates : why::kAfterLastLayer;
   }
-  if (!has_integer_form(unit, given)) return FloatReason::kNoIntegerForm;
+  if (!has_integer_form(unit)) return why::kNoIntegerForm;
   if (const auto reason = missing_range(unit, given.seen)) return reason;
-  if (!unit.is_demanded && mixes_ranges(unit, given.seen)) return FloatReason::kMixedRanges;
+  if (!unit.is_demanded && mixes_ranges(unit, given.seen)) return why::kMixedRanges;
   return {};
 }
 
-/// Only a clamp from 0 can be absorbed: a grid's lower end lands exactly on no other bound.
+/// Only a clamp from 0 can be absorbed: an encoding's lower end lands exactly on no other bound.
 void absorb_clamp(Unit& unit) {
   Node* clamp = only_local_user(*unit.outputs[0]);
-  const std::optional<Range> bounds = clamp ? clamp_bounds(*clamp) : std::nullopt;
-  if (!bounds || bounds->min != 0 || !(bounds->max > 0)) return;
+  const auto bounds = clamp ? clamp_bounds(*clamp) : std::nullopt;
+  if (!bounds || bounds->low != 0 || !(bounds->high > 0)) return;
   unit.fused.push_back(clamp);
   unit.outputs = {clamp->output()};
-  unit.limits = bounds;
+  unit.limits = Range{bounds->low, bounds->high};
 }
 
 bool is_already_quantized(const Node& node) {
@@ -152,7 +137,7 @@ bool is_already_quantized(const Node& node) {
   return user && user->is("QuantizeLinear");
 }
 
-Unit make_unit(Node& node, const Circumstances& given) {
+Unit make_unit(Node& node, const PlacementContext& given) {
   Unit unit{.node = &node, .role = role_of(node), .layer = as_layer(node)};
   unit.is_demanded = given.settings.of(node).quantize == true;
   unit.is_given = is_already_quantized(node);
@@ -166,7 +151,10 @@ Unit make_unit(Node& node, const Circumstances& given) {
     unit.outputs = {unit.layer->output};
   }
   const bool is_conv = unit.layer && unit.layer->kind == Layer::Kind::kConv;
-  unit.writes_integers = given.target.needs_output_pair && (is_conv || !unit.layer);
+  if (!unit.is_table()) unit.scheme = given.target.scheme_for(node, Mode::kStatic, given.options);
+  if (!layers_of(node).empty()) {
+    unit.stored = given.target.scheme_for(node, Mode::kWeightsOnly, given.options);
+  }
   if (node.is("HardSigmoid")) {
     unit.limits = Range{0, 1};
   } else if (is_conv || unit.role == Role::kCombines) {
@@ -177,48 +165,24 @@ Unit make_unit(Node& node, const Circumstances& given) {
 
 }  // namespace
 
-std::optional<FloatReason> ruled_out(const Node& node, const std::optional<Layer>& layer,
-                                     const NodeSettings& settings) {
-  const bool is_demanded = settings.of(node).quantize == true;
-  if (!layer && role_of(node) == Role::kWeighted) {
-    const bool has_constant =
-        node.constant_input(0) || node.constant_input(1) || is_dequantized(node.input(1));
-    return has_constant ? FloatReason::kOddWeights : FloatReason::kNoWeights;
-  }
-  if (settings.is_excluded(node)) return FloatReason::kExcluded;
-  if (is_demanded) return {};
-  if (!settings.is_included(node)) return FloatReason::kNotIncluded;
-  if (layer && layer->kind == Layer::Kind::kTable && !is_large_table(*layer->weight->constant())) {
-    return FloatReason::kSmallTable;
-  }
-  return {};
-}
-
-std::optional<float> given_scale(const Value& value) {
-  if (!is_made_by(&value, "DequantizeLinear")) return {};
-  const Value* stored = value.producer()->input(0);
-  return stored && bit_width(stored->type.element) == 8 ? scalar_input(*value.producer(), 1)
-                                                        : std::nullopt;
-}
-
-std::vector<Unit> find_units(const Circumstances& circumstances) {
-  const Model& model = circumstances.model;
+std::vector<Unit> find_units(const PlacementContext& given) {
+  const Model& model = given.model;
   const Destinations destinations = find_destinations(model);
   std::vector<bool> is_fused(model.node_id_limit());
   std::vector<bool> may_be_integer(model.value_id_limit());
   std::vector<Unit> units;
   model.graph().for_each_node([&](Node& node) {
     if (is_fused[node.id()] || !computes_floats(node)) return;
-    Unit& unit = units.emplace_back(make_unit(node, circumstances));
-    unit.obstacle = find_obstacle(unit, circumstances, destinations);
+    Unit& unit = units.emplace_back(make_unit(node, given));
+    unit.obstacle = find_obstacle(unit, given, destinations);
     // Integers start at a convolution, which keeps them out of attention, masks and pre-processing.
     const auto is_reached = [&](int index) { return may_be_integer[node.input(index)->id()]; };
     if (!unit.obstacle && !unit.layer && !unit.is_demanded &&
         std::ranges::none_of(unit.data_inputs, is_reached)) {
-      unit.obstacle = FloatReason::kFloatNeighbours;
+      unit.obstacle = why::kFloatNeighbours;
     }
     for (const Value* output : unit.outputs) {
-      may_be_integer[output->id()] = !unit.obstacle && unit.writes_integers;
+      may_be_integer[output->id()] = !unit.obstacle && unit.writes_integers();
     }
     for (const Node* fused : unit.fused) is_fused[fused->id()] = true;
   });

@@ -6,14 +6,14 @@
 
 #include "observations.h"
 #include "onnxquant/ops/operator.h"
-#include "onnxquant/quant/layer.h"
-#include "onnxquant/quant/placement.h"
-#include "onnxquant/quant/selection.h"
+#include "onnxquant/pattern/layer.h"
+#include "onnxquant/quant/place/placement.h"
+#include "onnxquant/quant/plan/selection.h"
 
 namespace onnxquant {
 
 /// Everything that placement goes by.
-struct Circumstances {
+struct PlacementContext {
   const Model& model;
   const Target& target;
   const QuantOptions& options;
@@ -26,15 +26,16 @@ struct Unit {
   Node* node = nullptr;
   Role role = Role::kFloatOnly;
   std::optional<Layer> layer;
+  /// How the target runs it as integer, and how it only stores its weights, if it can.
+  std::optional<Scheme> scheme;
+  std::optional<Scheme> stored;
   /// The Add of a bias and a clamp, which follow the node's fate.
   std::vector<Node*> fused;
   /// The inputs that it would read through a pair.
   std::vector<int> data_inputs;
   /// The results of its last node.
   std::vector<Value*> outputs;
-  /// Whether, as integer, its outputs are integers too.
-  bool writes_integers = false;
-  /// What its output's grid must stay within.
+  /// What its output's encoding must stay within.
   std::optional<Range> limits;
   /// Why it cannot be integer, if it cannot.
   std::optional<FloatReason> obstacle;
@@ -43,18 +44,11 @@ struct Unit {
   /// Whether the model came with it quantized.
   bool is_given = false;
 
+  bool writes_integers() const { return scheme && scheme->output; }
   bool is_table() const { return layer && layer->kind == Layer::Kind::kTable; }
 };
 
 /// The nodes that compute floats, in the model's order.
-std::vector<Unit> find_units(const Circumstances& circumstances);
-
-/// Why the options, or the node's own form, rule a node out whatever the data; empty if they do
-/// not.
-std::optional<FloatReason> ruled_out(const Node& node, const std::optional<Layer>& layer,
-                                     const NodeSettings& settings);
-
-/// The one scale of a value that the model itself dequantizes.
-std::optional<float> given_scale(const Value& value);
+std::vector<Unit> find_units(const PlacementContext& given);
 
 }  // namespace onnxquant

@@ -4,11 +4,11 @@
 #include <span>
 #include <vector>
 
-#include "numbers/grids.h"
+#include "numbers/encodings.h"
 #include "numbers/weight_walk.h"
 #include "onnxquant/calib/statistics.h"
-#include "onnxquant/quant/layer.h"
-#include "onnxquant/quant/selection.h"
+#include "onnxquant/pattern/layer.h"
+#include "onnxquant/quant/plan/selection.h"
 
 /// One scale serves a whole tensor, so a channel with small values gets few levels. Multiplying it
 /// by a factor, and dividing the weights that read it, moves precision from those weights to it.

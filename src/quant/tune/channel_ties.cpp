@@ -5,9 +5,9 @@
 
 #include "channel_scaling.h"
 #include "disjoint_sets.h"
-#include "graph_queries.h"
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/pattern/queries.h"
 #include "onnxquant/support/error.h"
 
 namespace onnxquant {
@@ -53,8 +53,8 @@ bool passes_factors(const Node& node) {
   const Value& output = *node.output();
   if (!channel_count(input) || channel_count(input) != channel_count(output)) return false;
   if (node.is("Clip")) {
-    const std::optional<Range> bounds = clamp_bounds(node);
-    return bounds && bounds->min == 0;
+    const auto bounds = clamp_bounds(node);
+    return bounds && bounds->low == 0;
   }
   if (node.is("Pad")) return pads_only_space(node);
   if (node.is("Resize")) {
@@ -63,17 +63,15 @@ bool passes_factors(const Node& node) {
   if (node.is("Flatten") || node.is("Reshape") || node.is("Squeeze")) {
     return is_flat(input) && is_flat(output);
   }
-  return std::ranges::any_of(std::array{"Relu", "LeakyRelu", "PRelu", "MaxPool", "AveragePool",
-                                        "GlobalAveragePool", "GlobalMaxPool"},
-                             [&](const char* type) { return node.is(type); });
+  return is_one_of(node, {"Relu", "LeakyRelu", "PRelu", "MaxPool", "AveragePool",
+                          "GlobalAveragePool", "GlobalMaxPool"});
 }
 
 /// Whether each output element is an element of input 0, chosen by position and never by value.
 bool only_copies(const Node& node) {
-  return std::ranges::any_of(
-      std::array{"DepthToSpace", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
-                 "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"},
-      [&](const char* type) { return node.is(type); });
+  return is_one_of(node,
+                   {"DepthToSpace", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
+                    "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"});
 }
 
 /// Follows labelled channels forward through the graph.

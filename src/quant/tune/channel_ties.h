@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "onnxquant/quant/layer.h"
+#include "onnxquant/pattern/layer.h"
 #include "onnxquant/support/function_ref.h"
 
 namespace onnxquant {

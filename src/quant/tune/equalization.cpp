@@ -1,13 +1,17 @@
+// Cross-layer equalization (Nagel and others, 2019). A tensor has one scale, so its weak channels
+// get few levels. The convolution that makes them multiplies them, and those that read them divide,
+// which costs nothing when the model runs.
 #include "equalization.h"
 
 #include <algorithm>
 #include <ranges>
 
+#include "bias_correction.h"
 #include "channel_scaling.h"
 #include "channel_ties.h"
 #include "disjoint_sets.h"
-#include "evidence.h"
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/pattern/queries.h"
 #include "onnxquant/support/parallel.h"
 
 namespace onnxquant {
@@ -81,22 +85,22 @@ class Equalizer {
         is_source_(model.value_id_limit()) {
     // Integer results that only float nodes read.
     std::vector<bool> is_last_integer(model.value_id_limit());
-    for (const LayerPlan& layer : plan.layers) planned_[layer.node] = &layer;
-    for (const Grid& grid : plan.grids) is_source_[grid.source] = true;
+    for (const NodePlan& layer : plan.layers()) planned_[layer.node] = &layer;
+    for (const Encoding& encoding : plan.encodings) is_source_[encoding.source] = true;
     for (const Pair& pair : plan.pairs) {
       const Value& value = model.value(pair.value);
-      // A grid with a floor already spends no levels on what its readers ignore.
+      // An encoding with a floor already spends no levels on what its readers ignore.
       is_last_integer[pair.value] = pair.at_source && pair.readers.empty() &&
-                                    ends_in_float(value) && !plan.grids[pair.grid].floor;
+                                    ends_in_float(value) && !plan.encodings[pair.encoding].floor;
     }
     model.graph().for_each_node([&](Node& node) {
       if (const std::optional<Layer> layer = as_layer(node)) layers_.push_back(*layer);
     });
     const auto may_change = [&](const Layer& layer) {
-      const LayerPlan* planned = planned_[layer.node->id()];
+      const NodePlan* planned = planned_[layer.node->id()];
       const Tensor& weights = *layer.weight->constant();
       // One scale for all weights would suffer from what the activations gain.
-      return may_rescale(layer, settings) && (!planned || planned->per_channel) &&
+      return may_rescale(layer, settings) && (!planned || planned->is_per_channel()) &&
              weights.type() == DataType::kFloat && weights.size() <= kMostWeights;
     };
     const auto may_scale = [&](const Value& value) {
@@ -126,9 +130,8 @@ class Equalizer {
   /// Whether no use could take the factors on.
   static bool ends_in_float(const Value& value) {
     return std::ranges::none_of(value.uses(), [](const Use& use) {
-      return use.node->is("Conv") || use.node->is("Add") || use.node->is("Relu") ||
-             use.node->is("LeakyRelu") || use.node->is("PRelu") || use.node->is("Resize") ||
-             use.node->is("Pad") || role_of(*use.node) == Role::kAverages;
+      return is_one_of(*use.node, {"Conv", "Add", "Relu", "LeakyRelu", "PRelu", "Resize", "Pad"}) ||
+             role_of(*use.node) == Role::kAverages;
     });
   }
 
@@ -188,7 +191,7 @@ class Equalizer {
   /// A Clip sets a site of its own, so that factors stay within its bound whatever the plan.
   void add_sites() {
     std::vector<std::optional<Levels>> levels(model_.value_id_limit());
-    for (const Grid& grid : plan_.grids) levels[grid.source] = levels_of(grid);
+    for (const Encoding& encoding : plan_.encodings) levels[encoding.source] = levels_of(encoding);
     for (const auto& [id, factors] : ties_.factors) {
       const Value& value = model_.value(id);
       Component* component = component_of(value);
@@ -295,7 +298,7 @@ class Equalizer {
   Model& model_;
   Statistics& statistics_;
   const Plan& plan_;
-  std::vector<const LayerPlan*> planned_;
+  std::vector<const NodePlan*> planned_;
   std::vector<bool> is_source_;
   std::vector<Layer> layers_;
   ChannelTies ties_;

@@ -33,11 +33,12 @@ std::vector<NodeId> rank_layers(const Model& model, const Plan& plan, const Harm
     return found == harms.tensors.end() ? 0 : found->second;
   };
   std::vector<bool> is_integer(model.node_id_limit());
-  for (const NodeId node : plan.integer_nodes) is_integer[node] = true;
+  for (const NodePlan& each : plan.nodes)
+    is_integer[each.node] = each.scheme && !each.rounds_weights();
   std::vector<NodeId> layers;
-  for (const LayerPlan& layer : plan.layers) {
+  for (const NodePlan& layer : plan.layers()) {
     layers.push_back(layer.node);
-    if (layer.mode != LayerMode::kStatic) continue;
+    if (!layer.has(Mode::kStatic)) continue;
     const Node* node = &model.node(layer.node);
     double& harm = blame[layer.node];
     harm += harm_of(node->input(0)) + harm_of(node->output());
@@ -46,7 +47,6 @@ std::vector<NodeId> rank_layers(const Model& model, const Plan& plan, const Harm
       harm += share * harm_of(node->output());
     }
   }
-  for (const RecurrentPlan& layer : plan.recurrent_layers) layers.push_back(layer.node);
   std::ranges::stable_sort(layers, std::greater(), [&](NodeId layer) { return blame[layer]; });
   return layers;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/harm.h"
+#include "harm.h"
 #include "planner.h"
 
 /// Which layers stay float for accuracy's sake.

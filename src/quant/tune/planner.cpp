@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "bias_correction.h"
 #include "equalization.h"
-#include "evidence.h"
-#include "feedback.h"
+#include "gptq.h"
+#include "onnxquant/quant/targets/targets.h"
 #include "onnxquant/support/text.h"
 
 namespace onnxquant {
@@ -15,23 +16,23 @@ Planner::Planner(Model& model, Statistics statistics, const QuantOptions& option
   if (!is_auto()) return;
   if (may_equalize)
     equalized_ = equalize(model, statistics_, place({}), NodeSettings(model, options));
-  evidence_ = gather_means(model, statistics_, place({}));
+  moments_ = gather_means(model, statistics_, place({}));
   smoother_.emplace(model, statistics_, options);
 }
 
 void Planner::learn_covariances(const SampleSource& samples, int64_t block_size) {
-  gather_feedback(model_, statistics_, place({}), samples, block_size, evidence_);
+  prepare_gptq(model_, statistics_, place({}), samples, block_size, moments_);
 }
 
 Plan Planner::place(const Sensitivity& sensitivity) const {
-  return onnxquant::place(model_, statistics_, target_for(options_), options_, sensitivity);
+  return place_static(model_, statistics_, target_for(options_), options_, sensitivity);
 }
 
 Plan Planner::plan(const Sensitivity& sensitivity) {
   Plan plan = place(sensitivity);
-  choose_grids(model_, statistics_, options_, equalized_, plan);
+  choose_encodings(model_, statistics_, options_, equalized_, plan);
   if (smoother_) smoother_->smooth(plan);
-  quantize_weights(model_, plan, options_, evidence_);
+  quantize_weights(model_, plan, moments_);
   return plan;
 }
 
@@ -40,17 +41,19 @@ std::vector<std::string> Planner::techniques(const Plan& plan) const {
   const auto add = [&](std::string_view technique, int64_t count, std::string_view noun) {
     if (count > 0) phrases.push_back(cat(technique, " on ", counted(count, noun)));
   };
-  const auto is_equalized = [&](const Grid& grid) { return equalized_.contains(grid.source); };
-  const auto is_smoothed = [](const Pair& pair) { return !pair.multiplier.empty(); };
-  const auto is_corrected = [](const LayerPlan& layer) { return !layer.bias.empty(); };
-  const auto is_compensated = [&](const LayerPlan& layer) {
-    const auto found = evidence_.find(layer.node);
-    return found != evidence_.end() && !found->second.feedback.empty();
+  const auto is_equalized = [&](const Encoding& encoding) {
+    return equalized_.contains(encoding.source);
   };
-  add("equalization", std::ranges::count_if(plan.grids, is_equalized), "tensor");
+  const auto is_smoothed = [](const Pair& pair) { return !pair.multiplier.empty(); };
+  const auto is_corrected = [](const NodePlan& layer) { return !layer.bias.empty(); };
+  const auto is_compensated = [&](const NodePlan& layer) {
+    const auto found = moments_.find(layer.node);
+    return found != moments_.end() && !found->second.gptq.empty();
+  };
+  add("equalization", std::ranges::count_if(plan.encodings, is_equalized), "tensor");
   add("SmoothQuant", std::ranges::count_if(plan.pairs, is_smoothed), "tensor");
-  add("bias correction", std::ranges::count_if(plan.layers, is_corrected), "layer");
-  add("compensated rounding", std::ranges::count_if(plan.layers, is_compensated), "layer");
+  add("bias correction", std::ranges::count_if(plan.layers(), is_corrected), "layer");
+  add("compensated rounding", std::ranges::count_if(plan.layers(), is_compensated), "layer");
   return phrases;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "onnxquant/quant/placement.h"
-#include "onnxquant/quant/weights.h"
+#include "onnxquant/quant/numbers/weights.h"
+#include "onnxquant/quant/place/placement.h"
 #include "onnxquant/samples/sample_source.h"
 #include "smoothing.h"
 
@@ -34,7 +34,7 @@ class Planner {
   Statistics statistics_;
   const QuantOptions& options_;
   RescaledRanges equalized_;
-  Evidence evidence_;
+  MomentsByLayer moments_;
   std::optional<Smoother> smoother_;
 };
 

@@ -1,10 +1,13 @@
+// SmoothQuant (Xiao and others, 2022). A transformer's activations have a few huge channels, which
+// leave the others few levels. A factor for each channel moves that unevenness into the weights,
+// whose scales bear it better.
 #include "smoothing.h"
 
 #include <algorithm>
 #include <numeric>
 
+#include "bias_correction.h"
 #include "channel_scaling.h"
-#include "evidence.h"
 #include "numbers/rounding.h"
 #include "onnxquant/support/parallel.h"
 
@@ -24,7 +27,7 @@ std::vector<NodeId> readers_of(const Pair& pair) {
 
 }  // namespace
 
-std::optional<Smoother::Choice> Smoother::choose(const Pair& pair, const Grid& grid) const {
+std::optional<Smoother::Choice> Smoother::choose(const Pair& pair, const Encoding& encoding) const {
   const TensorStatistics* seen = statistics_.find(model_.value(pair.value).name());
   if (!seen || !seen->channels || seen->observations - seen->empties < 2) return std::nullopt;
   std::vector<int> factors(seen->channels->size());
@@ -32,7 +35,7 @@ std::optional<Smoother::Choice> Smoother::choose(const Pair& pair, const Grid& g
 
   ScalingProblem problem{.factor_count = static_cast<int>(factors.size()),
                          .clipping_weight = kTokenClippingWeight,
-                         .sites = {{seen, factors, levels_of(grid)}}};
+                         .sites = {{seen, factors, levels_of(encoding)}}};
   for (const NodeId reader : readers_of(pair)) {
     const Layer layer = *as_layer(model_.node(reader));
     if (!input_channels_of(layer, statistics_) || !may_rescale(layer, settings_)) {
@@ -54,7 +57,7 @@ void Smoother::smooth(Plan& plan) {
   }
   parallel_for_each(std::ssize(undecided), [&](int64_t index) {
     const Pair& pair = *undecided[index];
-    choices_.at(readers_of(pair)) = choose(pair, plan.grids[pair.grid]);
+    choices_.at(readers_of(pair)) = choose(pair, plan.encodings[pair.encoding]);
   });
 
   for (Pair& pair : plan.pairs) {
@@ -63,7 +66,7 @@ void Smoother::smooth(Plan& plan) {
       const DataType type = scale_type(plan, model_.value(pair.value));
       pair.multiplier = choice->multiplier;
       for (float& factor : pair.multiplier) factor = scale_at_most(factor, type);
-      set_range(plan.grids[pair.grid], choice->range, type);
+      set_range(plan.encodings[pair.encoding], choice->range, type);
     }
   }
 }

@@ -4,19 +4,19 @@
 #include <optional>
 #include <vector>
 
-#include "numbers/grids.h"
-#include "onnxquant/quant/selection.h"
+#include "numbers/encodings.h"
+#include "onnxquant/quant/plan/selection.h"
 
 namespace onnxquant {
 
-/// SmoothQuant: gives the input of matrix products a factor for each channel where that is expected
+/// Gives the input of matrix products a factor for each channel where that is expected
 /// to pay for its multiplication. Remembers its choices, since a model is planned several times.
 class Smoother {
  public:
   Smoother(const Model& model, const Statistics& statistics, const QuantOptions& options)
       : model_(model), statistics_(statistics), settings_(model, options) {}
 
-  /// Sets multipliers, and the numbers of their grids.
+  /// Sets multipliers, and the numbers of their encodings.
   void smooth(Plan& plan);
 
  private:
@@ -25,7 +25,7 @@ class Smoother {
     Range range;
   };
 
-  std::optional<Choice> choose(const Pair& pair, const Grid& grid) const;
+  std::optional<Choice> choose(const Pair& pair, const Encoding& encoding) const;
 
   const Model& model_;
   const Statistics& statistics_;

@@ -1,4 +1,4 @@
-#include "onnxquant/quant/tuning.h"
+#include "onnxquant/quant/tune/tuning.h"
 
 #include <algorithm>
 #include <cmath>
@@ -62,7 +62,7 @@ class Tuner {
     const bool is_auto = options_.ranges.method == Method::kAuto;
     if (is_auto) survey();
     tuned_.plan = planner_.plan({});
-    if (tuned_.plan.layers.empty()) return;
+    if (tuned_.plan.layers().empty()) return;
     if (is_auto && options_.prefer == Preference::kSpeed && work_ >= kLeastWorkToSearch) {
       spare_sensitive_layers();
     }
@@ -90,7 +90,9 @@ class Tuner {
     const auto tests = static_cast<int64_t>(samples_within(runs, trial.size(), budget_.most_tests));
     const Harms harms = measure_harms(trial, tuned_.plan, tests);
     Sensitivity sensitivity = affordable_sensitivity(planner_, tuned_.plan, harms);
-    if (planner_.place(sensitivity).float_nodes == tuned_.plan.float_nodes) return;
+    if (std::ranges::equal(planner_.place(sensitivity).nodes, tuned_.plan.nodes, {},
+                           &NodePlan::reason, &NodePlan::reason))
+      return;
     Plan plan = planner_.plan(sensitivity);
     const Noise after = trial.noise_of(plan);
     log_debug("without the most harmful roundings, " + describe(plan, after));

@@ -1,8 +1,8 @@
 // The estimate by which tuning and verification are rationed.
 #include <algorithm>
 
-#include "onnxquant/quant/layer.h"
-#include "onnxquant/quant/tuning.h"
+#include "onnxquant/pattern/layer.h"
+#include "onnxquant/quant/tune/tuning.h"
 
 namespace onnxquant {
 namespace {

@@ -1,0 +1,53 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <cstdint>
+
+#include "onnxquant/ir/tensor.h"
+
+namespace onnxquant {
+
+/// What shares one scale.
+enum class Granularity { kTensor, kChannel };
+
+/// How a tensor is held as integers: value = scale * (integer - zero point). No other code knows
+/// bit widths.
+struct Format {
+  DataType type = DataType::kUint8;
+  /// Whether the zero point is middle(), so that the wider side of a range sets the scale.
+  bool symmetric = false;
+  Granularity granularity = Granularity::kTensor;
+  /// Of the type's bits, those that are left unused.
+  int spare_bits = 0;
+
+  int bits() const { return bit_width(type) - spare_bits; }
+  bool is_signed() const;
+  /// The ends of the type.
+  int32_t lowest() const { return is_signed() ? -half() : 0; }
+  int32_t highest() const { return lowest() + 2 * half() - 1; }
+  int32_t middle() const { return lowest() + half(); }
+  /// How far a symmetric format reaches on either side of its middle.
+  int32_t reach() const { return (1 << (bits() - 1)) - 1; }
+  /// The signed, symmetric format of the same width.
+  Format centred() const;
+  /// The first whose QuantizeLinear and DequantizeLinear take the type.
+  int opset() const;
+
+  /// A tensor of the type in which every element is `integer`.
+  Tensor filled(Shape shape, int32_t integer) const;
+  /// Signed steps from the middle, as the type holds them.
+  Tensor stored(const Tensor& steps) const;
+
+  friend bool operator==(const Format&, const Format&) = default;
+
+ private:
+  int32_t half() const { return 1 << (bit_width(type) - 1); }
+};
+
+inline constexpr Format kUint8Activations{DataType::kUint8};
+inline constexpr Format kInt8Activations{DataType::kInt8};
+inline constexpr Format kSymmetricInt8Activations{DataType::kInt8, true};
+inline constexpr Format kInt8Weights{DataType::kInt8, true, Granularity::kChannel};
+inline constexpr Format kUint8Weights{DataType::kUint8, true, Granularity::kChannel};
+
+}  // namespace onnxquant

@@ -1,0 +1,63 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "onnxquant/quant/plan/format.h"
+
+namespace onnxquant {
+
+enum class Mode {
+  /// Integer arithmetic on inputs whose ranges come from calibration.
+  kStatic,
+  /// Integer arithmetic on an input whose range is found on each run.
+  kDynamic,
+  /// Float arithmetic on weights that are stored as integers.
+  kWeightsOnly,
+  /// The model came with the node quantized, and it is left as it is.
+  kGiven,
+};
+
+/// Which neighbouring products a kernel adds in 16 bits, where they can saturate. A kernel walks
+/// one output channel's weights tap by tap, and within a tap by input channel.
+enum class Saturation {
+  kNone,
+  /// Weights 2i and 2i + 1 of the whole walk.
+  kAcrossTaps,
+  /// The same, starting afresh at each tap.
+  kWithinTap,
+};
+
+/// An equal form of a node, which a target runs faster.
+enum class Rewrite {
+  kNone,
+  /// A convolution's input channels are padded to a multiple of 4.
+  kPadInputChannels,
+  /// A depthwise convolution with a multiplier reads each channel several times.
+  kRepeatInputChannels,
+  /// A MatMul without a bias gets one of zeros.
+  kZeroBias,
+  /// A HardSigmoid becomes an Add, whose result the output's range clamps.
+  kGateAsAdd,
+};
+
+/// How one node is quantized. What has no format stays float.
+struct Scheme {
+  Mode mode = Mode::kStatic;
+  std::optional<Format> input;
+  std::optional<Format> weight;
+  std::optional<Format> output;
+  /// Whether the bias is stored as int32 at input scale x weight scale, into which it must fit.
+  bool integer_bias = false;
+  Saturation saturation = Saturation::kNone;
+  Rewrite rewrite = Rewrite::kNone;
+
+  /// The bits of weights and activations: "w8a8", "w8a8-dynamic", "w8", "a8", or "given".
+  std::string name() const;
+  friend bool operator==(const Scheme&, const Scheme&) = default;
+};
+
+inline constexpr Scheme kStoredInt8{.mode = Mode::kWeightsOnly, .weight = kInt8Weights};
+
+}  // namespace onnxquant

@@ -1,0 +1,58 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "onnxquant/ir/model.h"
+#include "onnxquant/quant/plan/kernel_costs.h"
+#include "onnxquant/quant/plan/options.h"
+#include "onnxquant/quant/plan/scheme.h"
+
+namespace onnxquant {
+
+struct Plan;
+
+/// A scheme that a runtime has kernels for.
+struct OpRule {
+  std::vector<std::string_view> op_types;
+  Scheme scheme;
+  /// For a kernel that takes only some forms of the operators.
+  bool (*accepts)(Node&) = nullptr;
+};
+
+/// An edit of the written graph that only one runtime needs.
+struct TargetPass {
+  enum class Stage { kAfterActivations, kAfterWeights };
+
+  Stage stage;
+  void (*apply)(Model&, const Plan&);
+};
+
+/// What one runtime makes of a QDQ model. Each is a folder of src/quant/targets.
+struct Target {
+  std::string_view name;
+  /// What --activations and --weights may put in the place of a rule's formats.
+  std::vector<Format> activations;
+  std::vector<Format> weights;
+  /// For each mode, the first that fits a node counts.
+  std::vector<OpRule> rules;
+  /// The forms of a convolution that the cost model may choose.
+  std::vector<Rewrite> rewrites;
+  /// Whether an Add fuses into the convolution that makes one of its inputs, so that only the other
+  /// input is quantized.
+  bool fuses_residual_add = false;
+  /// Whether it computes in 16-bit floats. If not, a half-precision model is widened.
+  bool computes_in_half = false;
+  /// One for each kind of CPU. Without any, every layer is taken to gain.
+  std::vector<CostTable> costs;
+  std::vector<TargetPass> passes;
+
+  bool has_mode(Mode mode) const;
+  /// With the formats that the options choose. Empty if no rule fits.
+  std::optional<Scheme> scheme_for(Node& node, Mode mode, const QuantOptions& options) const;
+};
+
+}  // namespace onnxquant

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+
+#include "onnxquant/calib/range_methods.h"
+#include "onnxquant/compute/vector.h"
+#include "onnxquant/quant/plan/plan.h"
+
+namespace onnxquant {
+
+/// Tensors whose channels were rescaled, so that their histograms no longer hold, and their ranges.
+using RescaledRanges = std::map<ValueId, Range>;
+
+Levels levels_of(const Encoding& encoding);
+/// The encoding as the executor's loops take it.
+compute::Grid arithmetic_of(const Encoding& encoding);
+
+/// The range with the least error, where clipping counts for more than rounding: it strikes the
+/// largest values, which tend to be the ones that matter.
+struct AutoRange {
+  Range range;
+  /// Its error over that of the range which clips nothing.
+  double error_ratio = 1;
+};
+/// Values below the floor count as the floor.
+AutoRange auto_range(const TensorStatistics& statistics, const Levels& levels,
+                     float floor = -compute::kInfinity);
+
+/// Sets the scale and zero point that cover a range, as far as the encoding's limits allow.
+void set_range(Encoding& encoding, Range range, DataType scale_type);
+
+/// Fills in the numbers of every encoding, by the options' method and overrides.
+void choose_encodings(const Model& model, const Statistics& statistics, const QuantOptions& options,
+                      const RescaledRanges& rescaled, Plan& plan);
+
+}  // namespace onnxquant

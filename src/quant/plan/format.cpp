@@ -1,0 +1,48 @@
+#include "onnxquant/quant/plan/format.h"
+
+#include <algorithm>
+
+#include "onnxquant/ir/model.h"
+
+namespace onnxquant {
+namespace {
+
+struct IntegerTypes {
+  DataType with_sign;
+  DataType without_sign;
+  int opset;
+};
+
+constexpr IntegerTypes kIntegerTypes[] = {{DataType::kInt8, DataType::kUint8, kOldestOpset},
+                                          {DataType::kInt16, DataType::kUint16, 21}};
+
+const IntegerTypes& row_of(DataType type) {
+  return *std::ranges::find(kIntegerTypes, bit_width(type),
+                            [](const IntegerTypes& row) { return bit_width(row.with_sign); });
+}
+
+}  // namespace
+
+bool Format::is_signed() const { return type == row_of(type).with_sign; }
+
+Format Format::centred() const { return {row_of(type).with_sign, true, granularity}; }
+
+int Format::opset() const { return row_of(type).opset; }
+
+Tensor Format::filled(Shape shape, int32_t integer) const {
+  const std::vector<int32_t> integers(element_count(shape), integer);
+  return Tensor::of(std::move(shape), integers).cast(type);
+}
+
+Tensor Format::stored(const Tensor& steps) const {
+  if (is_signed()) return steps.cast(type);
+  // In two's complement, adding the middle flips the top bit.
+  Tensor shifted = steps.cast(type);
+  const size_t width = bit_width(type) / 8;
+  char* bytes = shifted.mutable_bytes();
+  for (size_t top = width - 1, end = shifted.bytes().size(); top < end; top += width)
+    bytes[top] ^= '\x80';
+  return shifted;
+}
+
+}  // namespace onnxquant

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "onnxquant/quant/plan/plan.h"
+
+namespace onnxquant {
+
+/// Keeps the runtime from quantizing float nodes that stand between pairs.
+void guard_float_nodes(Model& model, const Plan& plan);
+
+/// Standard ONNX has no integer LSTM, so these become com.microsoft's DynamicQuantizeLSTM.
+void write_dynamic_lstms(Model& model, const Plan& plan);
+
+/// Keeps the runtime from the rewrites that it gets wrong.
+void guard_against_optimizer(Model& model, const Plan& plan);
+
+}  // namespace onnxquant

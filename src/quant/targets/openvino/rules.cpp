@@ -1,0 +1,22 @@
+// OpenVINO's CPU plugin. A pair on a layer's input is enough: it finds the rest itself.
+#include "costs.h"
+#include "hard_sigmoid.h"
+#include "targets/definitions.h"
+
+namespace onnxquant {
+
+Target openvino_target() {
+  constexpr Scheme kLayer{
+      .input = kUint8Activations, .weight = kInt8Weights, .saturation = Saturation::kWithinTap};
+  return {.name = "openvino",
+          .activations = {kUint8Activations, kInt8Activations},
+          .weights = {kInt8Weights},
+          .rules = {{{"Conv", "ConvTranspose", "MatMul", "Gemm"}, kLayer},
+                    {{"Conv", "ConvTranspose", "MatMul", "Gemm", "Gather", "LSTM", "GRU", "RNN"},
+                     kStoredInt8}},
+          .fuses_residual_add = true,
+          .costs = {kOpenVinoAvx2, kOpenVinoVnni},
+          .passes = {{TargetPass::Stage::kAfterWeights, spell_out_hard_sigmoids}}};
+}
+
+}  // namespace onnxquant
