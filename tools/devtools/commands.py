@@ -11,6 +11,7 @@ from .build import JOBS, build
 from .environment import PYTHON, ROOT, install_requirements, run
 from .fuzz import TARGETS, fuzz
 from .lint import format_sources, lint
+from .old_runtimes import SWEPT, TESTED, install_old_runtimes
 from .package import package
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
@@ -22,10 +23,20 @@ def _build(args: argparse.Namespace) -> None:
 
 def _test(args: argparse.Namespace) -> None:
     install_requirements(_REQUIREMENTS)
+    install_old_runtimes(TESTED)
     folder = build(["all"], args.sanitize)
     run("ctest", "--test-dir", folder, "--parallel", JOBS, "--output-on-failure", "--progress")
     pytest = ["-m", "pytest", "--numprocesses", JOBS, "--dist", "loadfile"]
     run(PYTHON, *pytest, extra={"ONNXQUANT_BINARY": str(folder / "onnxquant")})
+
+
+def _sweep(args: argparse.Namespace) -> None:
+    install_requirements(_REQUIREMENTS)
+    install_old_runtimes(SWEPT)
+    binary = build(["onnxquant"]) / "onnxquant"
+    pytest = ["-m", "pytest", "--numprocesses", JOBS, "tests/python/test_runtime_matrix.py"]
+    settings = {"ONNXQUANT_BINARY": str(binary), "ONNXQUANT_SWEEP": str(args.networks)}
+    run(PYTHON, *pytest, extra=settings)
 
 
 def _demo(_: argparse.Namespace) -> None:
@@ -71,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         ("demo", _demo, "build, and quantize the demo model"),
         ("build", _build, "build the binary at build/onnxquant"),
         ("test", _test, "build and run every test"),
+        ("sweep", _sweep, "load many more results in many more releases of ONNX Runtime"),
         ("lint", _lint, "run clang-format, clang-tidy, ruff and mypy"),
         ("format", _format, "reformat the sources"),
         ("fuzz", _fuzz, "build the libFuzzer targets and run them"),
@@ -85,6 +97,7 @@ def _parser() -> argparse.ArgumentParser:
         )
     for name in ("lint", "format"):
         commands.choices[name].add_argument("files", nargs="*", help="default: all")
+    commands.choices["sweep"].add_argument("--networks", type=int, default=1000, help="random ones")
     commands.choices["fuzz"].add_argument("--target", action="append", choices=TARGETS)
     commands.choices["fuzz"].add_argument("--seconds", type=int, default=600, help="for each")
     commands.choices["bench"].add_argument("name", choices=["accuracy", "speed"])
