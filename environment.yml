@@ -22,6 +22,8 @@ dependencies:
   - nlohmann_json=3.12
   - libjpeg-turbo=3.2
   - libpng=1.6
+  - libtiff=4.7
+  - libwebp-base=1.6
   - zlib=1.3
   - indicators=2.3
   - xxhash=0.8

@@ -11,6 +11,8 @@ find_package(indicators CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
+find_package(WebP CONFIG REQUIRED)
 
 # xxHash is used as a header only.
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)

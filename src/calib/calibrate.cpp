@@ -82,7 +82,8 @@ Statistics calibrate(const Model& model, const SampleSource& samples) {
     try {
       executor.run(feeds, &recorder);
     } catch (const Error& error) {
-      fail("the model fails on the sample ", samples.label(index), ": ", error.what());
+      fail("the model fails on the sample ", samples.label(index), ": ", error.what(),
+           samples.advice());
     }
     progress.advance();
   });

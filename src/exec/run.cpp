@@ -23,10 +23,7 @@ Run::Run(Program& program, const Feeds& feeds, Observer* observer)
       slots_(program.model.value_id_limit()),
       nodes_(program.model.node_id_limit()) {
   for (const auto& [name, datum] : feeds) {
-    if (const Value* value = program.model.find_value(name)) {
-      slot(*value).fed = &datum;
-      fed_values_.push_back(value);
-    }
+    if (const Value* value = program.model.find_value(name)) slot(*value).fed = &datum;
   }
   for (const Value* result : program.results) ++slot(*result).reads;
   plan(program.model.graph());
@@ -42,8 +39,8 @@ bool Run::plan(const Graph& graph) {
     bool is_wanted = state.shows_inputs;
     for (const Value* output : node.outputs()) {
       if (!output) continue;
-      is_wanted |= note_wanted(*output) && !slot(*output).fed;
-      state.is_needed |= slot(*output).reads > 0 && !slot(*output).fed;
+      is_wanted |= note_wanted(*output);
+      state.is_needed |= slot(*output).reads > 0;
     }
     for (const Node::Subgraph& subgraph : node.subgraphs()) {
       count_reads(subgraph.graph->outputs(), *subgraph.graph);
@@ -73,12 +70,12 @@ void Run::count_reads(const std::vector<Value*>& values, const Graph& reader) {
 std::vector<std::optional<Datum>> Run::compute_results() {
   const Graph& graph = program_.model.graph();
   for (const Value* input : graph.inputs()) {
-    if (slot(*input).fed) continue;
-    if (slot(*input).reads > 0 && !input->default_value.is_defined() &&
+    const Datum* fed = slot(*input).fed;
+    if (!fed && slot(*input).reads > 0 && !input->default_value.is_defined() &&
         !input->declared.is_optional) {
       fail("the input ", quote(input->name()), " is missing");
     }
-    publish(*input, input->default_value);
+    publish(*input, fed ? *fed : input->default_value);
   }
   run_steps(graph);
   std::vector<std::optional<Datum>> results;
@@ -95,7 +92,7 @@ std::vector<Datum> Run::run_subgraph(const Graph& graph, std::vector<Datum> inpu
   require(++subgraph_runs_ <= limits::kSubgraphRuns, "loops are over the limit of ",
           limits::kSubgraphRuns, " trips in all for one sample");
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!slot(*graph.inputs()[i]).fed) publish(*graph.inputs()[i], std::move(inputs[i]));
+    publish(*graph.inputs()[i], std::move(inputs[i]));
   }
   run_steps(graph);
   std::vector<Datum> outputs;
@@ -105,9 +102,6 @@ std::vector<Datum> Run::run_subgraph(const Graph& graph, std::vector<Datum> inpu
 }
 
 void Run::run_steps(const Graph& graph) {
-  for (const Value* value : fed_values_) {
-    if (&value->graph() == &graph) publish(*value, *slot(*value).fed);
-  }
   for (const Step& step : program_.schedule.steps(graph)) {
     if (nodes_[step.node->id()].is_needed) run_step(step);
   }
@@ -128,14 +122,14 @@ void Run::run_step(const Step& step) {
   }
   for (size_t i = 0; i < node.outputs().size(); ++i) {
     const Value* output = node.output(i);
-    if (output && !slot(*output).fed) publish(*output, std::move(outputs[i]));
+    if (output) publish(*output, std::move(outputs[i]));
   }
 }
 
 std::vector<Datum> Run::compute(const Step& step, std::vector<Datum> inputs) {
   const Node& node = *step.node;
   if (std::ranges::any_of(inputs, is_unavailable)) {
-    if (node.subgraphs().empty()) return give_up(node);
+    if (step.op && node.subgraphs().empty()) return give_up(node);
   } else if (nodes_[node.id()].shows_inputs) {
     observer_->on_inputs(node, inputs);
   }
@@ -147,8 +141,7 @@ std::vector<Datum> Run::compute(const Step& step, std::vector<Datum> inputs) {
   } catch (const UnavailableInput&) {
     return give_up(node);
   } catch (const UnsupportedError& error) {
-    if (observer_) observer_->on_unsupported(node, error.what());
-    return give_up(node);
+    return stand_in_for(node, error.what());
   } catch (const Error& error) {
     fail(node.describe(), ": ", error.what());
   }
@@ -161,9 +154,23 @@ bool Run::may_fuse_clamp(const Step& step) {
   const Value& between = *step.node->output();
   const Node& clamp = *between.only_user();
   const NodeState& state = nodes_[clamp.id()];
-  const auto is_fed = [&](const Value* value) { return value && slot(*value).fed; };
   return state.is_needed && !state.shows_inputs && !slot(between).is_wanted &&
-         slot(between).reads == 1 && std::ranges::none_of(clamp.inputs(), is_fed);
+         slot(between).reads == 1;
+}
+
+/// Only here does a sample supply more than inputs. Anywhere else, its arrays would hide what the
+/// model computes.
+std::vector<Datum> Run::stand_in_for(const Node& node, std::string_view reason) {
+  std::vector<Datum> outputs = give_up(node);
+  bool is_whole = true;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!node.output(i)) continue;
+    const Slot& output = slot(*node.output(i));
+    if (output.fed) outputs[i] = *output.fed;
+    is_whole &= output.fed || (output.reads == 0 && !output.is_wanted);
+  }
+  if (observer_ && !is_whole) observer_->on_unsupported(node, reason);
+  return outputs;
 }
 
 /// The outputs of a node that cannot run. Nor can anything inside it.
@@ -197,7 +204,7 @@ void Run::publish(const Value& value, Datum datum) {
 /// reads of outer values do not count: the node that holds it reads them once, when it is done.
 Datum Run::read(const Value& value, const Graph& reader) {
   Slot& source = slot(value);
-  if (value.constant() && !source.fed) return *value.constant();
+  if (value.constant()) return *value.constant();
   if (&value.graph() != &reader || --source.reads_left > 0) return source.datum;
   live_bytes_ -= bytes_of(source.datum);
   return std::exchange(source.datum, Datum());

@@ -57,6 +57,7 @@ class Run final : public KernelHost {
   void run_step(const Step& step);
   std::vector<Datum> compute(const Step& step, std::vector<Datum> inputs);
   bool may_fuse_clamp(const Step& step);
+  std::vector<Datum> stand_in_for(const Node& node, std::string_view reason);
   std::vector<Datum> give_up(const Node& node);
 
   void publish(const Value& value, Datum datum);
@@ -66,7 +67,6 @@ class Run final : public KernelHost {
   Observer* observer_;
   std::vector<Slot> slots_;
   std::vector<NodeState> nodes_;
-  std::vector<const Value*> fed_values_;
   int64_t subgraph_runs_ = 0;
   size_t live_bytes_ = 0;
   size_t peak_bytes_ = 0;

@@ -66,7 +66,8 @@ class PairedRun {
       result.layers = meter.measurements();
       return result;
     } catch (const Error& error) {
-      fail("the ", running, " model fails on ", quote(samples.label(index)), ": ", error.what());
+      fail("the ", running, " model fails on ", quote(samples.label(index)), ": ", error.what(),
+           samples.advice());
     }
   }
 

@@ -23,19 +23,13 @@ uint64_t data_hash(const SampleSource& samples) {
   for (size_t i = 0; i < std::min(kHashedSamples, samples.size()); ++i) {
     const size_t index =
         samples.size() <= kHashedSamples ? i : i * (samples.size() - 1) / (kHashedSamples - 1);
-    for (const auto& [name, datum] : samples.load(index)) {
+    for (const auto& [name, datum] : load_if_intact(samples, index).value_or(Feeds())) {
       if (datum.is_tensor()) hash = hash_tensor(datum.tensor(), hash);
       if (!datum.is_sequence()) continue;
       for (const Tensor& tensor : datum.sequence()) hash = hash_tensor(tensor, hash);
     }
   }
   return hash;
-}
-
-std::vector<size_t> shard_indices(size_t count, int shard, int shard_count) {
-  std::vector<size_t> indices;
-  for (size_t index = shard - 1; index < count; index += shard_count) indices.push_back(index);
-  return indices;
 }
 
 std::string write_statistics(const StatisticsFile& file, const std::string& path,
@@ -55,19 +49,18 @@ std::string calibrate_command(const CalibrateRequest& request, Outputs& outputs)
   const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
   outputs.protect(*model);
   outputs.claim(request.output, FileKind::kStatistics);
-  const OpenedSamples opened = open_samples(request.samples, *model);
+  const OpenedSamples opened = open_samples(
+      request.samples, *model, {.shard = request.shard, .shard_count = request.shard_count});
   if (const std::string unknown = describe_unsupported_operators(*model); !unknown.empty()) {
     log_warning(cat("cannot run ", unknown,
                     ". What comes after them gets statistics only if each sample holds their "
                     "outputs, under the tensors' names"));
   }
-  const std::shared_ptr<const SampleSource> shard = select_samples(
-      opened.source, shard_indices(opened.source->size(), request.shard, request.shard_count));
   const StatisticsFile file{.model_hash = source_hash(*model),
-                            .data_hash = data_hash(*opened.source),
+                            .data_hash = data_hash(*opened.whole),
                             .shard_count = request.shard_count,
                             .shards = {request.shard},
-                            .statistics = calibrate(*model, *shard)};
+                            .statistics = calibrate(*model, *opened.source)};
   std::string text = write_statistics(file, request.output, outputs);
   if (request.shard_count > 1) text += cat(", shard ", request.shard, '/', request.shard_count);
   return cat(text, "; ", counted(opened.files_used, "file"), " found, ", opened.files_skipped,

@@ -94,7 +94,8 @@ std::vector<std::string> claim_files(const RunRequest& request, const Model& mod
 std::string run_command(const RunRequest& request, Outputs& outputs) {
   const std::unique_ptr<Model> model =
       load_prepared_model(request.input, {.optimize = request.prepare}).model;
-  const std::shared_ptr<const SampleSource> samples = open_samples(request.samples, *model).source;
+  const std::shared_ptr<const SampleSource> samples =
+      open_samples(request.samples, *model, {.is_evidence = false}).source;
   const std::vector<std::string> paths = claim_files(request, *model, samples->size(), outputs);
   const Executor executor(*model);
   Progress progress("Running", std::ssize(*samples));
@@ -104,8 +105,8 @@ std::string run_command(const RunRequest& request, Outputs& outputs) {
     try {
       results = compute_outputs(executor, model->graph(), feeds);
     } catch (const Error& error) {
-      fail(quote(request.input), " fails on the sample ", samples->label(index), ": ",
-           error.what());
+      fail(quote(request.input), " fails on the sample ", samples->label(index), ": ", error.what(),
+           samples->advice());
     }
     outputs.write(paths[index], [&](AtomicFile& file) { write_npz(file, results); });
     progress.advance();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "onnxquant/pipeline/setting_values.h"
 #include "onnxquant/quant/targets/targets.h"
@@ -25,14 +26,48 @@ std::vector<float> parse_channel_numbers(Text text) {
   return numbers;
 }
 
+constexpr int64_t kLongestSide = 1 << 20;
+
+/// "480x640", or with the letter H or W for a side that is free.
+ImageSize parse_size(Text given) {
+  const std::string text = lower_case(given);
+  const bool is_height_free = text.starts_with("hx");
+  const bool is_width_free = text.ends_with("xw") && !is_height_free;
+  if (is_height_free) return {0, parse_integer(text.substr(2), 1, kLongestSide)};
+  if (is_width_free) return {parse_integer(text.substr(0, text.size() - 2), 1, kLongestSide), 0};
+  const auto [height, width] = parse_pair(text, 'x', "height x width, as in 480x640 or 48xW");
+  return {height, width};
+}
+
+std::array<uint8_t, 3> parse_colour(Text text) {
+  std::vector<float> levels = parse_numbers(text);
+  if (levels.size() == 1) levels = {levels[0], levels[0], levels[0]};
+  const auto is_level = [](float level) {
+    return level >= 0 && level <= 255 && level == std::floor(level);
+  };
+  require<UsageError>(levels.size() == 3 && std::ranges::all_of(levels, is_level),
+                      "expected a grey or R,G,B in whole numbers from 0 to 255, but got ",
+                      quote(text));
+  std::array<uint8_t, 3> colour{};
+  std::ranges::copy(levels, colour.begin());
+  return colour;
+}
+
 constexpr auto kSettings = std::to_array<Setting>({
-    {"calib", kPath, kSamples, "PATH", "A folder or one file: npz, npy, pb, PNG or JPEG",
+    {"calib", kPath, kSamples, "PATH", "A folder or one file: npz, npy, pb, PNG, JPEG, WebP, BMP or TIFF",
      [](Settings& s, Text text) { s.request.samples.path = text; }},
-    {"samples", kValue, kSamples, "N", "Use at most N samples, spread evenly over the data",
+    {"samples", kValue, kSamples, "N", "Use at most N samples, spread over the data",
      [](Settings& s, Text text) {
        s.request.samples.limit = parse_integer(text, 1, 1'000'000'000);
      }},
 
+    {"normalize", kValue, kImages, "NAME", "How pixels become numbers: imagenet, 0-1, 0-255 or signed",
+     [](Settings& s, Text text) {
+       s.request.samples.image.normalize = static_cast<Normalization>(
+           parse_name(text, {"imagenet", "0-1", "0-255", "signed"}));
+     }},
+    {"preprocessor", kPath, kImages, "FILE", "Prepare pictures as a Hugging Face preprocessor_config.json says",
+     [](Settings& s, Text text) { s.request.samples.image.preprocessor = text; }},
     {"mean", kValue, kImages, "R,G,B", "An image becomes (pixel / 255 - mean) / std",
      [](Settings& s, Text text) { s.request.samples.image.mean = parse_channel_numbers(text); }},
     {"std", kValue, kImages, "R,G,B", "One number, or one for each channel, like --mean",
@@ -48,10 +83,25 @@ constexpr auto kSettings = std::to_array<Setting>({
                                            {"crop", ResizeMode::kCrop},
                                            {"letterbox", ResizeMode::kLetterbox}});
      }},
-    {"size", kValue, kImages, "HxW", "For a model that does not state its image size",
+    {"size", kValue, kImages, "HxW", "For a model that does not state it; 48xW leaves the width free",
+     [](Settings& s, Text text) { s.request.samples.image.size = parse_size(text); }},
+    {"short-side", kValue, kImages, "N", "Scale the short side to N, then crop to the size",
+     [](Settings& s, Text text) { s.request.samples.image.short_side = parse_integer(text, 1, kLongestSide); }},
+    {"long-side", kValue, kImages, "N", "Scale the long side to N; with --short-side, to at most N",
+     [](Settings& s, Text text) { s.request.samples.image.long_side = parse_integer(text, 1, kLongestSide); }},
+    {"size-multiple", kValue, kImages, "N", "Make free sides a multiple of N",
+     [](Settings& s, Text text) { s.request.samples.image.size_multiple = parse_integer(text, 1, kLongestSide); }},
+    {"align", kValue, kImages, "PLACE", "center (default), top-left, top-right, bottom-left or bottom-right",
      [](Settings& s, Text text) {
-       const auto [height, width] = parse_pair(text, 'x', "height x width, as in 480x640");
-       s.request.samples.image.size = ImageSize{height, width};
+       s.request.samples.image.align = static_cast<Alignment>(parse_name(
+           text == "centre" ? "center" : text, {"center", "top-left", "top-right", "bottom-left", "bottom-right"}));
+     }},
+    {"pad", kValue, kImages, "R,G,B", "The colour around a letterboxed picture (default 114)",
+     [](Settings& s, Text text) { s.request.samples.image.pad = parse_colour(text); }},
+    {"interpolation", kValue, kImages, "NAME", "bilinear (default), bicubic, nearest, lanczos, box or hamming",
+     [](Settings& s, Text text) {
+       s.request.samples.image.interpolation = static_cast<Interpolation>(
+           parse_name(text, {"nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"}));
      }},
     {"bgr", kSwitch, kImages, "", "Blue first, as OpenCV has it",
      [](Settings& s, Text text) { s.request.samples.image.bgr = parse_switch(text); }},

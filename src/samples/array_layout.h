@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "array_file.h"
@@ -17,12 +18,19 @@ struct Cut {
   int64_t samples = 1;
 };
 
+/// The tensors of a sequence: the rows of one array, or an array for each position.
+struct StoredSequence {
+  const StoredArray* stacked = nullptr;
+  std::map<size_t, const StoredArray*> items;
+};
+
 struct ArrayLayout {
   std::vector<Cut> cuts;
+  std::map<const Slot*, StoredSequence> sequences;
   int64_t samples = 1;
   /// Its rows do not make whole batches of the size that the model fixes, so each is a sample.
   bool is_in_rows = false;
-  /// Quoted names: of all its arrays, and of those that the model does not know.
+  /// Quoted names: of all its arrays, and of those that the model has no use for.
   std::vector<std::string> names;
   std::vector<std::string> unknown_names;
 };

@@ -6,6 +6,8 @@
 
 #include "array_layout.h"
 #include "context.h"
+#include "file_listing.h"
+#include "onnxquant/support/limits.h"
 #include "onnxquant/support/log.h"
 #include "sources.h"
 
@@ -44,8 +46,10 @@ class ArraySamples : public SampleSource {
       }
     }
     if (!unknown.empty()) {
-      log_warning(cat("ignoring arrays that are named after no tensor of the model: ",
-                      join({unknown.begin(), unknown.end()}, 5)));
+      log_warning(
+          cat("ignoring arrays that are neither an input of the model nor the output of an "
+              "operator that cannot run: ",
+              join({unknown.begin(), unknown.end()}, 5)));
     }
   }
 
@@ -61,6 +65,9 @@ class ArraySamples : public SampleSource {
       for (const Cut& cut : file->layout.cuts) {
         feeds[cut.slot->name] =
             with_context(cut.slot->describe(), [&] { return read(cut, index - start_of(number)); });
+      }
+      for (const auto& [slot, sequence] : file->layout.sequences) {
+        feeds[slot->name] = with_context(slot->describe(), [&] { return read(sequence, *slot); });
       }
       signature_.complete(feeds, file->layout.names);
       return feeds;
@@ -79,6 +86,22 @@ class ArraySamples : public SampleSource {
     const Tensor stored =
         cut.samples == 1 ? cut.array->read() : cut.array->read_rows(sample * rows, rows);
     return convert(stored.reshaped(cut.shape), *cut.slot);
+  }
+
+  static Datum read(const StoredSequence& sequence, const Slot& slot) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(sequence.items.size());
+    for (const auto& [position, array] : sequence.items) {
+      tensors.push_back(convert(array->read(), slot));
+    }
+    const Shape stack = sequence.stacked ? sequence.stacked->header().shape : Shape{0};
+    require(stack[0] <= limits::kSequenceLength, "it is over the limit of ",
+            limits::kSequenceLength, " tensors");
+    for (int64_t row = 0; row < stack[0]; ++row) {
+      const Tensor stored = sequence.stacked->read_rows(row, 1);
+      tensors.push_back(convert(stored.reshaped({stack.begin() + 1, stack.end()}), slot));
+    }
+    return Datum::of_sequence(std::move(tensors));
   }
 
   size_t file_of(size_t index) const {
@@ -114,9 +137,10 @@ class ArraySamples : public SampleSource {
 Unbatched open_arrays(std::vector<std::string> files, bool is_whole_set, Signature signature) {
   std::error_code ignored;
   const std::string first = files[0];
+  const bool is_large = std::filesystem::file_size(first, ignored) >= kLargeFileBytes;
   const bool is_stack =
       files.size() == 1 &&
-      (is_whole_set || std::filesystem::file_size(first, ignored) >= kLargeFileBytes);
+      (is_whole_set || (is_large && !is_test_data_set(std::filesystem::path(first).parent_path())));
   const auto source =
       std::make_shared<ArraySamples>(std::move(files), is_stack, std::move(signature));
   if (is_stack && source->size() > 1) {

@@ -24,6 +24,7 @@ class SelectedSamples : public SampleSource {
   size_t size() const override { return indices_.size(); }
   Feeds load(size_t index) const override { return source_->load(indices_.at(index)); }
   std::string label(size_t index) const override { return source_->label(indices_.at(index)); }
+  std::string advice() const override { return source_->advice(); }
 
  private:
   std::shared_ptr<const SampleSource> source_;
@@ -34,6 +35,7 @@ class BatchedSamples : public SampleSource {
  public:
   explicit BatchedSamples(Unbatched rows) : rows_(std::move(rows.source)), batch_(rows.batch) {}
   size_t size() const override { return (rows_->size() - 1) / batch_ + 1; }
+  std::string advice() const override { return rows_->advice(); }
 
   std::string label(size_t index) const override {
     return cat("the batch from ", rows_->label(index * batch_));
@@ -58,7 +60,7 @@ class BatchedSamples : public SampleSource {
             part->second.tensor().type() != like.type()) {
           fail(quote(rows_->label(number)), " cannot share a batch of ", batch_, " with ",
                quote(rows_->label(first)), ": ", quote(name), " is not ", like.type(), ' ',
-               like.shape(), " in both");
+               like.shape(), " in both", advice());
         }
         std::ranges::copy(part->second.tensor().bytes(),
                           joined.tensor().mutable_bytes() + row * like.bytes().size());
@@ -91,10 +93,12 @@ std::shared_ptr<const SampleSource> select_samples(std::shared_ptr<const SampleS
   return std::make_shared<SelectedSamples>(std::move(source), std::move(indices));
 }
 
-std::vector<size_t> spread_indices(size_t count, size_t most) {
-  std::vector<size_t> indices(std::min(count, most));
-  for (size_t i = 0; i < indices.size(); ++i) indices[i] = i * count / indices.size();
-  return indices;
+std::optional<Feeds> load_if_intact(const SampleSource& samples, size_t index) {
+  try {
+    return samples.load(index);
+  } catch (const DamagedPicture&) {
+    return std::nullopt;
+  }
 }
 
 std::shared_ptr<const SampleSource> in_batches(Unbatched rows) {

@@ -47,14 +47,14 @@ class Lister {
         listing.is_folder && is_one_of(lower_case(stem), {"label", "labels", "targets"});
     if (is_one_of(extension, {".npy", ".npz"}) && !is_labels) {
       listing.arrays.push_back(path);
-    } else if (is_one_of(extension, {".png", ".jpg", ".jpeg", ".jpe", ".jfif"})) {
+    } else if (is_one_of(extension, {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp",
+                                     ".tif", ".tiff"})) {
       listing.images.push_back(path);
     } else if (extension == ".pb" && stem.starts_with("input_")) {
       add_test_data(path.has_parent_path() ? path.parent_path() : ".");
       ++listing.test_data_files;
     } else {
-      if (is_one_of(extension,
-                    {".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic", ".avif", ".ppm", ".pgm"})) {
+      if (is_one_of(extension, {".gif", ".heic", ".avif", ".ppm", ".pgm"})) {
         listing.unread_images.push_back(path);
       }
       ++listing.skipped;
@@ -64,7 +64,7 @@ class Lister {
   void add_folder(const fs::path& folder) {
     // Links may lead to a folder twice, or in a circle.
     if (!seen_folders_.insert(fs::canonical(folder)).second) return;
-    if (folder.filename().string().starts_with("test_data_set_")) add_test_data(folder);
+    if (is_test_data_set(folder)) add_test_data(folder);
     std::set<std::pair<std::string, fs::path>> entries;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
       entries.emplace(natural_key(entry.path().filename().string()), entry.path());
@@ -91,6 +91,10 @@ class Lister {
 };
 
 }  // namespace
+
+bool is_test_data_set(const fs::path& folder) {
+  return folder.filename().string().starts_with("test_data_set_");
+}
 
 FileListing list_files(const std::string& path) {
   Lister lister;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct FileListing {
   size_t skipped = 0;
 };
 
+/// By ONNX's convention, a folder of such a name holds one sample.
+bool is_test_data_set(const std::filesystem::path& folder);
 FileListing list_files(const std::string& path);
 
 }  // namespace onnxquant

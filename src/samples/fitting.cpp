@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "onnxquant/exec/executor.h"
 #include "onnxquant/support/error.h"
 
 namespace onnxquant {
@@ -11,6 +13,9 @@ namespace {
 bool is_number(DataType type) {
   return is_floating(type) || is_integer(type) || type == DataType::kBool;
 }
+
+/// Integers for a float input are mostly raw pixels or audio, and only the user knows their scale.
+bool lacks_scale(DataType type, DataType wanted) { return is_integer(type) && is_floating(wanted); }
 
 void check_values_kept(const Tensor& before, const Tensor& after, const Slot& slot) {
   const Tensor given = before.cast(DataType::kDouble);
@@ -80,12 +85,19 @@ Signature::Signature(const Model& model) {
     slots_.emplace(slot.name, slot);
     if (!input->default_value.is_defined()) inputs_.push_back(slot);
   }
+  const std::vector<const Node*> unsupported = unsupported_nodes(model);
+  const std::set<const Node*> unknown(unsupported.begin(), unsupported.end());
+  const std::set<const Value*> outputs(model.graph().outputs().begin(),
+                                       model.graph().outputs().end());
   model.graph().for_each_node([&](const Node& node) {
+    const bool is_known = !unknown.contains(&node);
     for (const Value* value : node.outputs()) {
-      if (!value) continue;
+      // Labels and expected results go by the names of the model's outputs.
+      if (!value || (is_known && outputs.contains(value))) continue;
       Slot slot{value->name(), {.element = value->type.element}};
       if (slot.type.element == DataType::kUndefined) slot.type.element = value->declared.element;
       slot.keeps_doubles = takes_doubles;
+      slot.is_spare = is_known;
       slots_.emplace(value->name(), std::move(slot));
     }
   });
@@ -120,14 +132,18 @@ void Signature::complete(Feeds& feeds, const std::vector<std::string>& found) co
   }
 }
 
-void check_convertible(DataType type, const Slot& slot) {
+bool is_convertible(DataType type, const Slot& slot) {
   const DataType wanted = slot.type.element;
-  if (type == wanted || wanted == DataType::kUndefined) return;
-  // Integers for a float input are mostly raw pixels or audio, and only the user knows their scale.
-  const bool lacks_scale = is_integer(type) && is_floating(wanted);
-  require(is_number(type) && is_number(wanted) && !lacks_scale, slot.describe(), " takes ", wanted,
+  if (type == wanted || wanted == DataType::kUndefined) return true;
+  return is_number(type) && is_number(wanted) && !lacks_scale(type, wanted);
+}
+
+void check_convertible(DataType type, const Slot& slot) {
+  require(is_convertible(type, slot), slot.describe(), " takes ", slot.type.element,
           ", but the sample is ", type,
-          lacks_scale ? ". Scale it as the model expects, and save it as floats" : "");
+          lacks_scale(type, slot.type.element)
+              ? ". Scale it as the model expects, and save it as floats"
+              : "");
 }
 
 Tensor convert(const Tensor& tensor, const Slot& slot) {

@@ -19,6 +19,9 @@ struct Slot {
   bool is_input = false;
   /// Where the element type is unknown, float64 is taken for float32 unless this is set.
   bool keeps_doubles = false;
+  /// Its operator is known, so an array is wanted only if the node turns out not to run. One that
+  /// does not fit is passed over.
+  bool is_spare = false;
 
   /// "input 'x'", or "tensor 'x'".
   std::string describe() const;
@@ -38,7 +41,7 @@ class Signature {
 
   /// The inputs that have no default value.
   const std::vector<Slot>& inputs() const { return inputs_; }
-  /// Any tensor of the model, or null.
+  /// An input, a tensor for which an array may stand in, or null.
   const Slot* find(std::string_view name) const;
   std::string describe_inputs() const;
   /// The first dim of all the inputs if they fix the same one, and otherwise 1.
@@ -51,7 +54,8 @@ class Signature {
   std::map<std::string, Slot, std::less<>> slots_;
 };
 
-/// Throws if no values of this type can stand for the slot's.
+/// Whether values of this type can stand for the slot's.
+bool is_convertible(DataType type, const Slot& slot);
 void check_convertible(DataType type, const Slot& slot);
 /// To the slot's element type. Floats may round; any other change of a value throws.
 Tensor convert(const Tensor& tensor, const Slot& slot);

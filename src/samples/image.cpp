@@ -4,6 +4,7 @@
 
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/limits.h"
+#include "onnxquant/support/mapped_file.h"
 
 namespace onnxquant {
 namespace {
@@ -29,6 +30,18 @@ Tensor turn_upright(const DecodedImage& image) {
   return upright;
 }
 
+/// By content, since collections from the web are full of files with another format's extension.
+DecodedImage decode(const std::string& path) {
+  const MappedFile file(path);
+  const std::string_view bytes = file.bytes();
+  if (bytes.starts_with("\x89PNG")) return decode_png(bytes);
+  if (bytes.starts_with("\xff\xd8")) return decode_jpeg(bytes);
+  if (bytes.starts_with("RIFF")) return decode_webp(bytes);
+  if (bytes.starts_with("BM")) return decode_bmp(bytes);
+  if (bytes.starts_with("II") || bytes.starts_with("MM")) return decode_tiff(path);
+  fail(bytes.empty() ? "the file is empty" : "it is not PNG, JPEG, WebP, BMP or TIFF");
+}
+
 }  // namespace
 
 Tensor new_picture(ImageSize size, int64_t channels) {
@@ -38,7 +51,13 @@ Tensor new_picture(ImageSize size, int64_t channels) {
   return Tensor::uninitialized(DataType::kUint8, {size.height, size.width, channels});
 }
 
+void drop_alpha(const uint8_t* rgba, Tensor& rgb) {
+  auto* to = rgb.mutable_data<uint8_t>();
+  for (int64_t i = 0; i < rgb.size() / 3; ++i) std::copy_n(rgba + 4 * i, 3, to + 3 * i);
+}
+
 int exif_orientation(std::string_view tiff) {
+  if (tiff.starts_with(kExifMark)) tiff.remove_prefix(kExifMark.size());
   constexpr uint64_t kOrientationTag = 0x112;
   constexpr uint64_t kEntrySize = 12;
   const auto number = [&](uint64_t offset, size_t size) {
@@ -58,13 +77,7 @@ int exif_orientation(std::string_view tiff) {
   return 1;
 }
 
-Tensor decode_image(std::string_view bytes) {
-  // Collections from the web are full of files with the other format's extension.
-  if (bytes.starts_with("\x89PNG")) return turn_upright(decode_png(bytes));
-  if (bytes.starts_with("\xff\xd8")) return turn_upright(decode_jpeg(bytes));
-  fail(bytes.empty() ? "the file is empty" : "it is neither PNG nor JPEG",
-       ". Convert or remove it");
-}
+Tensor read_picture(const std::string& path) { return turn_upright(decode(path)); }
 
 Tensor to_grey(const Tensor& rgb) {
   Tensor grey = new_picture({rgb.dim(0), rgb.dim(1)}, 1);

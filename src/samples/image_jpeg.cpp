@@ -49,10 +49,9 @@ struct JpegReader {
 };
 
 int find_orientation(const jpeg_decompress_struct& jpeg) {
-  constexpr std::string_view kMark("Exif\0\0", 6);
   for (const auto* marker = jpeg.marker_list; marker; marker = marker->next) {
     const std::string_view block(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (block.starts_with(kMark)) return exif_orientation(block.substr(kMark.size()));
+    if (block.starts_with(kExifMark)) return exif_orientation(block);
   }
   return 1;
 }

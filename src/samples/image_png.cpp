@@ -60,6 +60,8 @@ DecodedImage decode_png(std::string_view bytes) {
     }
   }
 
+  // EXIF may also follow the pixels.
+  if (bytes.find("eXIf") != bytes.npos) png_read_end(png, reader.info);
   png_uint_32 exif_size = 0;
   png_bytep exif = nullptr;
   if (png_get_eXIf_1(png, reader.info, &exif_size, &exif)) {

@@ -4,9 +4,9 @@
 
 #include "context.h"
 #include "image.h"
+#include "image_recipe.h"
 #include "onnxquant/support/limits.h"
 #include "onnxquant/support/log.h"
-#include "onnxquant/support/mapped_file.h"
 #include "sources.h"
 
 namespace onnxquant {
@@ -16,9 +16,6 @@ struct ImageLayout {
   bool has_batch = true;
   bool channels_last = false;
   int64_t channels = 3;
-  /// Empty where each picture keeps its own.
-  std::optional<int64_t> height;
-  std::optional<int64_t> width;
 };
 
 /// A Conv that reads the input tells what a model with free axes does not declare.
@@ -58,62 +55,73 @@ void find_channels(const Slot& slot, const Value& input, ImageLayout& layout) {
                   layout.channels_last ? "last" : "first"));
 }
 
-ImageLayout find_layout(const Slot& slot, const Value& input, std::optional<ImageSize> size) {
+ImageLayout find_layout(const Slot& slot, const Value& input) {
   const size_t rank = slot.type.shape ? slot.type.shape->size() : 4;
   require(!slot.type.is_sequence && (rank == 3 || rank == 4), slot.describe(), " takes ",
           slot.describe_shape(), ", but images need rank 3 or 4. Give it npy or npz samples");
   ImageLayout layout{.has_batch = rank == 4};
   find_channels(slot, input, layout);
-  const size_t height_axis = layout.has_batch + !layout.channels_last;
-  layout.height = slot.fixed_dim(height_axis);
-  layout.width = slot.fixed_dim(height_axis + 1);
-  if (size) {
-    require(layout.height.value_or(size->height) == size->height &&
-                layout.width.value_or(size->width) == size->width,
-            "--size ", size->height, 'x', size->width, " does not fit ", slot.describe(),
-            ", which takes ", slot.describe_shape(), ". The height comes first");
-    layout.height = size->height;
-    layout.width = size->width;
-  }
-  const ImageSize least{layout.height.value_or(1), layout.width.value_or(1)};
-  require(least.height > 0 && least.width > 0 && least.height <= limits::kImagePixels / least.width,
-          "images cannot be resized to ", least.height, 'x', least.width, ": the limit is ",
-          limits::kImagePixels / 1'000'000, " megapixels");
   return layout;
+}
+
+/// The recipe's geometry, with the sides that the model fixes.
+Geometry fit_geometry(const ImageRecipe& recipe, const Slot& slot, const ImageLayout& layout) {
+  Geometry geometry = recipe.geometry;
+  const auto show = [](int64_t side, const char* free) { return side ? cat(side) : free; };
+  const std::string asked =
+      cat(show(geometry.size.height, "H"), 'x', show(geometry.size.width, "W"));
+  size_t axis = layout.has_batch + !layout.channels_last;
+  for (int64_t* side : {&geometry.size.height, &geometry.size.width}) {
+    const std::optional<int64_t> fixed = slot.fixed_dim(axis++);
+    if (!fixed) continue;
+    require(*fixed > 0, slot.describe(), " takes ", slot.describe_shape(), ", which has no pixels");
+    require(!recipe.is_from_file || *side == *fixed, "the preprocessor makes pictures of ",
+            *side ? asked : "many sizes", ", but ", slot.describe(), " takes ",
+            slot.describe_shape(), ". Add --resize stretch, crop or letterbox to use that size");
+    require(*side == 0 || *side == *fixed, "--size ", asked, " does not fit ", slot.describe(),
+            ", which takes ", slot.describe_shape(), ". The height comes first");
+    *side = *fixed;
+  }
+  const ImageSize least{std::max<int64_t>(geometry.size.height, 1),
+                        std::max<int64_t>(geometry.size.width, 1)};
+  require(least.height <= limits::kImagePixels / least.width, "images cannot be resized to ",
+          least.height, 'x', least.width, ": the limit is ", limits::kImagePixels / 1'000'000,
+          " megapixels");
+  return geometry;
 }
 
 /// What each of a channel's 256 levels becomes.
 using Levels = std::array<float, 256>;
 
-float for_channel(std::string_view flag, const std::vector<float>& values, int64_t channel,
-                  int64_t channels, float absent) {
-  require(values.size() <= 1 || std::ssize(values) == channels, flag, " has ", values.size(),
+float for_channel(std::string_view what, const std::vector<float>& values, int64_t channel,
+                  int64_t channels) {
+  if (std::ranges::count(values, values[0]) == std::ssize(values)) return values[0];
+  require(std::ssize(values) == channels, what, " has ", values.size(),
           " values, but the model takes ", counted(channels, "channel"));
-  return values.empty() ? absent : values[values.size() == 1 ? 0 : channel];
+  return values[channel];
 }
 
-std::vector<Levels> find_levels(const Slot& slot, const ImageOptions& options, int64_t channels) {
+std::vector<Levels> find_levels(const Slot& slot, const ImageRecipe& recipe, int64_t channels) {
   const bool takes_pixels = slot.type.element == DataType::kUint8;
-  const bool is_normalized = !options.mean.empty() || !options.std.empty();
   require(takes_pixels || is_floating(slot.type.element), slot.describe(), " takes ",
           slot.type.element, ", but images need floats or uint8. Give it npy or npz samples");
-  require(!takes_pixels || !is_normalized, slot.describe(),
-          " takes uint8 pixels as they are, so --mean and --std do not apply");
-  if (!takes_pixels && !is_normalized) {
-    log_info("pixels go in as 0 to 1; use --mean and --std if the model expects otherwise");
-  }
+  // No default is safe: with the wrong one, the result is poor and still verifies well.
+  require<UsageError>(
+      takes_pixels || recipe.scale, slot.describe(),
+      " takes floats, so say how pixels become numbers: --normalize imagenet, 0-1, "
+      "0-255 or signed; --mean and --std; or --preprocessor "
+      "preprocessor_config.json. To get what onnxquant 0.1 did, add --normalize 0-1");
+  const PixelScale scale = recipe.scale.value_or(PixelScale{});
+  require(!takes_pixels || scale == PixelScale{}, slot.describe(),
+          " takes uint8 pixels as they are, so a scale, mean and deviation do not apply");
   std::vector<Levels> levels(channels);
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const float mean = for_channel("--mean", options.mean, channel, channels, 0);
-    const float deviation = for_channel("--std", options.std, channel, channels, 1);
+    const float mean = for_channel("the mean", scale.mean, channel, channels);
+    const float deviation = for_channel("the deviation", scale.std, channel, channels);
     require<UsageError>(std::isfinite(mean) && std::isfinite(deviation) && deviation > 0,
-                        "--mean must be finite and --std above zero");
-    if (channel == 0 && mean > 1 && deviation > 1) {
-      log_warning("--mean and --std apply to pixel / 255: divide values meant for 0 to 255 by 255");
-    }
+                        "the mean must be finite, and the deviation above zero");
     for (int level = 0; level < 256; ++level) {
-      const auto pixel = static_cast<float>(level);
-      levels[channel][level] = takes_pixels ? pixel : (pixel / 255 - mean) / deviation;
+      levels[channel][level] = (static_cast<float>(level) / scale.divisor - mean) / deviation;
     }
   }
   return levels;
@@ -121,13 +129,14 @@ std::vector<Levels> find_levels(const Slot& slot, const ImageOptions& options, i
 
 class ImageSamples : public SampleSource {
  public:
-  ImageSamples(std::vector<std::string> files, const ImageOptions& options, const Slot& slot,
+  ImageSamples(std::vector<std::string> files, const ImageRecipe& recipe, const Slot& slot,
                const Value& input)
       : files_(std::move(files)),
-        options_(options),
         slot_(slot),
-        layout_(find_layout(slot, input, options.size)),
-        levels_(find_levels(slot, options, layout_.channels)) {}
+        layout_(find_layout(slot, input)),
+        geometry_(fit_geometry(recipe, slot, layout_)),
+        levels_(find_levels(slot, recipe, layout_.channels)),
+        is_bgr_(recipe.bgr) {}
 
   int64_t batch() const {
     return layout_.has_batch ? std::max<int64_t>(slot_.fixed_dim(0).value_or(1), 1) : 1;
@@ -135,25 +144,27 @@ class ImageSamples : public SampleSource {
   size_t size() const override { return files_.size(); }
   std::string label(size_t index) const override { return files_[index]; }
 
+  std::string advice() const override {
+    if (geometry_.size.height && geometry_.size.width) return "";
+    return ". The model does not state the size of its pictures; if it needs one, give --size HxW "
+           "or --size-multiple N";
+  }
+
   Feeds load(size_t index) const override {
+    Tensor picture = decode(files_[index]);
     return with_context(quote(files_[index]), [&] {
-      Tensor picture = decode_image(MappedFile(files_[index]).bytes());
       if (layout_.channels == 1) picture = to_grey(picture);
-      picture = resize_picture(picture, size_for(picture), options_.resize);
-      return Feeds{{slot_.name, to_input(picture)}};
+      return Feeds{{slot_.name, to_input(resize_picture(picture, geometry_))}};
     });
   }
 
  private:
-  /// A side that the model leaves free keeps the picture's proportions.
-  ImageSize size_for(const Tensor& picture) const {
-    const auto scaled = [&](int axis, std::optional<int64_t> other) {
-      const int64_t side = picture.dim(axis);
-      const int64_t across = picture.dim(1 - axis);
-      return std::max<int64_t>((side * other.value_or(across) + across / 2) / across, 1);
-    };
-    return {layout_.height.value_or(scaled(0, layout_.width)),
-            layout_.width.value_or(scaled(1, layout_.height))};
+  static Tensor decode(const std::string& path) {
+    try {
+      return with_context(quote(path), [&] { return read_picture(path); });
+    } catch (const Error& error) {
+      fail<DamagedPicture>(error.what());
+    }
   }
 
   Tensor to_input(const Tensor& picture) const {
@@ -165,8 +176,7 @@ class ImageSamples : public SampleSource {
     const int64_t pixels = picture.size() / channels;
     const int64_t step = layout_.channels_last ? channels : 1;
     for (int64_t channel = 0; channel < channels; ++channel) {
-      const uint8_t* from =
-          picture.data<uint8_t>() + (options_.bgr ? channels - 1 - channel : channel);
+      const uint8_t* from = picture.data<uint8_t>() + (is_bgr_ ? channels - 1 - channel : channel);
       float* to = input.mutable_data<float>() + channel * (layout_.channels_last ? 1 : pixels);
       for (int64_t i = 0; i < pixels; ++i) to[i * step] = levels_[channel][from[i * channels]];
     }
@@ -174,23 +184,23 @@ class ImageSamples : public SampleSource {
   }
 
   std::vector<std::string> files_;
-  ImageOptions options_;
   Slot slot_;
   ImageLayout layout_;
+  Geometry geometry_;
   std::vector<Levels> levels_;
+  bool is_bgr_;
 };
 
 }  // namespace
 
 Unbatched open_images(std::vector<std::string> files, const ImageOptions& options,
-                      const Model& model) {
-  const Signature signature(model);
+                      const Model& model, const Signature& signature) {
   require(signature.inputs().size() == 1, "an image such as ", quote(files[0]),
           " feeds one input, but the model has ", signature.describe_inputs(),
           ". Save each sample as an npz file with an array for each input");
   const Slot& slot = signature.inputs()[0];
-  const auto source =
-      std::make_shared<ImageSamples>(std::move(files), options, slot, *model.find_value(slot.name));
+  const auto source = std::make_shared<ImageSamples>(std::move(files), make_recipe(options), slot,
+                                                     *model.find_value(slot.name));
   return {source, source->batch()};
 }
 

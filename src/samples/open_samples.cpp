@@ -1,10 +1,17 @@
+#include <algorithm>
+
 #include "file_listing.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/log.h"
+#include "onnxquant/support/parallel.h"
 #include "sources.h"
 
 namespace onnxquant {
 namespace {
+
+using Samples = std::shared_ptr<const SampleSource>;
+
+constexpr std::string_view kPictureFormats = "PNG, JPEG, WebP, BMP and TIFF";
 
 void check_one_kind(const std::string& path, const FileListing& files) {
   std::vector<std::string> kinds;
@@ -18,48 +25,94 @@ void check_one_kind(const std::string& path, const FileListing& files) {
           ". Name a folder with only one kind, or one file");
 }
 
-void warn_of_unused_options(const ImageOptions& image) {
-  if (!image.mean.empty() || !image.std.empty() || image.size || image.bgr ||
-      image.resize != ResizeMode::kStretch) {
+Unbatched open_files(const SampleOptions& options, const FileListing& files, const Model& model,
+                     const Signature& signature) {
+  if (!files.images.empty()) return open_images(files.images, options.image, model, signature);
+  if (options.image != ImageOptions{}) {
     log_warning(
-        "--mean, --std, --resize, --size and --bgr apply only to PNG and JPEG files, so "
-        "these samples are used as they are");
+        "flags such as --normalize, --mean and --size apply only to pictures, so these samples are "
+        "used as they are");
   }
-}
-
-Unbatched open_files(const SampleOptions& options, const FileListing& files, const Model& model) {
-  if (!files.images.empty()) return open_images(files.images, options.image, model);
-  Signature signature(model);
-  warn_of_unused_options(options.image);
-  if (!files.arrays.empty())
-    return open_arrays(files.arrays, !files.is_folder, std::move(signature));
-  if (!files.test_data.empty()) return open_test_data(files.test_data, std::move(signature));
+  if (!files.arrays.empty()) return open_arrays(files.arrays, !files.is_folder, signature);
+  if (!files.test_data.empty()) return open_test_data(files.test_data, signature);
   require(signature.inputs().empty(), quote(options.path), " holds no sample",
           files.skipped ? cat(" (", counted(files.skipped, "file"), " skipped)") : "",
-          ". Samples are PNG, JPEG, npy or npz files, or test_data_set_*/input_N.pb");
+          ". Samples are npy or npz files, test_data_set_*/input_N.pb, or ", kPictureFormats,
+          " pictures");
   return {samples_of({Feeds()})};
+}
+
+/// Every Nth sample.
+Samples shard_of(const Samples& samples, const SampleUse& use) {
+  std::vector<size_t> indices;
+  for (size_t index = use.shard - 1; index < samples->size(); index += use.shard_count) {
+    indices.push_back(index);
+  }
+  return use.shard_count == 1 ? samples : select_samples(samples, std::move(indices));
+}
+
+/// Reads every picture, since only decoding finds all damage. More than a few damaged ones are no
+/// accident, and leaving them out could hide a whole class.
+Samples without_damaged(const Samples& pictures, size_t all, OpenedSamples& opened) {
+  constexpr size_t kFilesForEachDamaged = 20;
+  std::vector<std::string> faults(pictures->size());
+  parallel_for_each(std::ssize(faults), [&](int64_t index) {
+    try {
+      pictures->load(index);
+    } catch (const DamagedPicture& error) {
+      faults[index] = error.what();
+    }
+  });
+  std::vector<size_t> intact;
+  for (size_t index = 0; index < faults.size(); ++index) {
+    if (faults[index].empty()) intact.push_back(index);
+  }
+  std::erase(faults, "");
+  const bool are_few = faults.size() <= opened.files_used / kFilesForEachDamaged;
+  for (const std::string& fault : faults) log_warning(cat(are_few ? "skipping " : "", fault));
+  if (!are_few || faults.size() == all) {
+    fail("cannot read ", faults.size(), " of ", counted(all, "picture"), ", such as ", faults[0],
+         ". Repair or remove what is damaged");
+  }
+  opened.files_used -= faults.size();
+  opened.files_skipped += faults.size();
+  return select_samples(pictures, std::move(intact));
 }
 
 }  // namespace
 
-OpenedSamples open_samples(const SampleOptions& options, const Model& model) {
+OpenedSamples open_samples(const SampleOptions& options, const Model& model, const SampleUse& use) {
   const FileListing files = list_files(options.path);
   check_one_kind(options.path, files);
   if (!files.unread_images.empty()) {
     log_warning(cat("skipping ", counted(files.unread_images.size(), "image"), " such as ",
-                    quote(files.unread_images[0]), ": only PNG and JPEG are read"));
+                    quote(files.unread_images[0]), ": only ", kPictureFormats, " are read"));
   }
-  Unbatched rows = open_files(options, files, model);
-  require(rows.source->size() > 0, quote(options.path), " holds no sample: its arrays are empty");
-  if (options.limit > 0 && options.limit < rows.source->size()) {
-    rows.source = select_samples(rows.source, spread_indices(rows.source->size(), options.limit));
+  const Signature signature(model);
+  auto [rows, batch] = open_files(options, files, model, signature);
+  require(rows->size() > 0, quote(options.path), " holds no sample: its arrays are empty");
+  if (options.limit > 0 && options.limit < rows->size()) {
+    rows = select_samples(rows, spread_indices(rows->size(), options.limit));
   }
-  if (rows.batch > 1) {
-    log_info(
-        cat("the model fixes its first axis, so samples are joined in batches of ", rows.batch));
+  OpenedSamples opened{
+      .files_used = files.arrays.size() + files.images.size() + files.test_data_files,
+      .files_skipped = files.skipped};
+  const auto intact = [&, all = rows->size()](const Samples& samples) {
+    return files.images.empty() ? samples : without_damaged(samples, all, opened);
+  };
+  if (batch > 1) {
+    log_info(cat("the model fixes its first axis, so samples are joined in batches of ", batch));
+    opened.whole = in_batches({intact(rows), batch});
+    opened.source = shard_of(opened.whole, use);
+  } else {
+    // A shard need not read the pictures of the others.
+    opened.whole = rows;
+    opened.source = intact(shard_of(rows, use));
   }
-  return {in_batches(std::move(rows)),
-          files.arrays.size() + files.images.size() + files.test_data_files, files.skipped};
+  if (use.is_evidence && !signature.inputs().empty()) {
+    require_variety(*rows, signature, options.path);
+  }
+  return opened;
 }
 
 }  // namespace onnxquant

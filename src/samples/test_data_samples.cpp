@@ -67,7 +67,8 @@ class TestDataSamples : public SampleSource {
     const NamedDatum read = load_datum(path, slot ? slot->type : DeclaredType());
     const Slot* named = signature_.find(read.name);
     if (named && (named->is_input || !slot)) slot = named;
-    require(slot, "it is named ", quote(read.name), ", and the model has only ",
+    require(slot, "it is named ", quote(read.name),
+            ", which is not the output of an operator that ", "cannot run, and the model has only ",
             signature_.describe_inputs());
     require(read.datum.is_none() || read.datum.is_sequence() == slot->type.is_sequence,
             "it is not the kind of value that ", slot->describe(), " takes");

@@ -92,11 +92,14 @@ TEST_F(ExecutorTest, RunsOnlyWhatTheResultsNeed) {
   EXPECT_EQ(log.seen, (Names{"x", "a", "b"}));
 }
 
-TEST_F(ExecutorTest, AFedTensorStandsInForAnyValue) {
-  Value& weight = graph.add_constant("w", floats({0, 0}));
+TEST_F(ExecutorTest, AFedTensorStandsInOnlyForWhatAnOperatorCannotCompute) {
+  Value& weight = graph.add_constant("w", floats({1, 1}));
   set_outputs(graph, {&op("Add", {&unknown_op(graph, x, "a"), &weight}, "b")});
-  feeds = {{"a", floats({1, 2})}, {"w", floats({10, 20})}};
-  EXPECT_EQ(run(), (std::vector<Floats>{{11, 22}}));
+  feeds["w"] = feeds["b"] = floats({10, 20});
+  EXPECT_EQ(run(), (std::vector<Floats>{{}}));
+  feeds["a"] = floats({1, 2});
+  log.unsupported.clear();
+  EXPECT_EQ(run(), (std::vector<Floats>{{2, 3}}));
   EXPECT_TRUE(log.unsupported.empty());
 }
 
@@ -151,8 +154,6 @@ TEST_F(ExecutorTest, AFusedClampGivesTheSameAndNeverShowsEarly) {
   log.ignored = {"c"};
   EXPECT_EQ(run(), (std::vector<Floats>{{2, -4, 6}}));
   EXPECT_EQ(run({.results = {{&between, &y}}}), (std::vector<Floats>{{2, -4, 10}, {2, -4, 6}}));
-  feeds["high"] = Tensor::scalar(8.0F);
-  EXPECT_EQ(run(), (std::vector<Floats>{{2, -4, 8}}));
 }
 
 TEST_F(ExecutorTest, AnUnknownOperatorTakesOnlyItsDependents) {

@@ -58,6 +58,7 @@ def _image() -> Iterator[bytes]:
     picture = Image.fromarray(np.arange(6 * 9 * 3, dtype=np.uint8).reshape(6, 9, 3))
     kinds = [("JPEG", mode) for mode in ("RGB", "L", "CMYK")]
     kinds += [("PNG", mode) for mode in ("RGB", "RGBA", "P", "LA", "1")]
+    kinds += [(kind, mode) for kind in ("WEBP", "BMP", "TIFF") for mode in ("RGB", "P")]
     for index, (kind, mode) in enumerate(kinds):
         exif, file = Image.Exif(), io.BytesIO()
         exif[0x112] = 1 + index

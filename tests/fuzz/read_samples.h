@@ -37,7 +37,7 @@ inline void read_samples(const SampleOptions& options, const std::vector<Declare
     model.graph().add_input("x").declared = input;
     if (has_mask) model.graph().add_input("mask").declared = declared(DataType::kInt64, {-1});
     unless_refused([&] {
-      const auto source = open_samples(options, model).source;
+      const auto source = open_samples(options, model, {.is_evidence = false}).source;
       for (const size_t index : {size_t{0}, source->size() / 2, source->size() - 1})
         source->load(index);
     });

@@ -81,7 +81,8 @@ class Prover : public Observer {
 
 // Returns how many tensors it saw inside subgraphs.
 int64_t prove(const Model& model, const fs::path& data) {
-  const auto samples = open_samples({.path = data, .limit = 4}, model).source;
+  const auto samples =
+      open_samples({.path = data, .limit = 4}, model, {.is_evidence = false}).source;
   const Executor executor(model);
   int64_t values_in_subgraphs = 0;
   for (size_t i = 0; i < samples->size(); ++i) {

@@ -72,7 +72,10 @@ def test_files_gain_a_batch_axis_and_fill_batches_in_natural_order(tmp_path):
         np.savez(tmp_path / f"s{index}.npz", row)
     assert_samples(samples_read(tmp_path, "float[N,3,4]"), ROWS)
     assert_samples(samples_read(tmp_path, "float[3,3,4]"), np.split(DATA, 2))
-    assert_samples(samples_read(tmp_path, "float[1,3,4]", "--samples", 3), ROWS[::2])
+    chosen = samples_read(tmp_path, "float[1,3,4]", "--samples", 3)
+    assert [(row == pair).all((1, 2)).sum() for row, pair in zip(chosen, np.split(DATA, 3))] == [
+        1
+    ] * 3
 
 
 def test_a_short_last_batch_is_filled(tmp_path):
@@ -119,7 +122,7 @@ def test_missing_and_ambiguous_data_names_the_cause(tmp_path):
     assert "no such file" in messages(tmp_path / "absent", "float[3,4]")
     (tmp_path / "labels.txt").touch()
     assert "holds no sample" in messages(tmp_path, "float[3,4]")
-    np.savez(tmp_path / "a.npz", y=DATA[0])
+    np.savez(tmp_path / "a.npz", y=DATA[0], z=DATA[0])
     assert "nothing is given for input 'x'. The sample has 'y'" in messages(tmp_path, "float[3,4]")
     two_inputs = {"x": "float[3,4]", "y": "float[3,4]"}
     assert "without a name" in messages(save(tmp_path / "b", DATA[0]), two_inputs)
@@ -156,13 +159,6 @@ def test_a_bomb_is_refused_before_it_is_unpacked(tmp_path, stored, words):
     assert words in quick_refusal(tmp_path / "bomb.npz", "float[1,N]")
 
 
-def test_a_sample_supplies_what_an_unknown_operator_makes():
-    graph = "g (float[3,4] x) => (float[3,4] y) { t = my.Secret(x)  y = Add(t, x) }"
-    model = make_model(graph, domains={"my": 1})
-    (result,) = run_executor(model, [{"x": DATA[0], "t": DATA[1].astype(np.float64)}])
-    np.testing.assert_array_equal(result["y"], DATA[0] + DATA[1])
-
-
 def test_test_data_sets_go_by_name_and_then_by_number(tmp_path):
     for index, names in [(2, ["", ""]), (10, ["y", "x"])]:
         (tmp_path / f"test_data_set_{index}").mkdir()
@@ -194,5 +190,29 @@ def test_test_data_holds_sequences(tmp_path):
     onnxquant("run", "--data", tmp_path / "input_0.pb", model, tmp_path / "out")
     (output,) = (tmp_path / "out").iterdir()
     np.testing.assert_array_equal(np.load(output)["y"], DATA[:2].reshape(6, 4))
-    arrays = save_samples([{"x": DATA}], tmp_path)
-    assert "is a sequence" in onnxquant("run", "--data", arrays, model, tmp_path, status=1).stderr
+
+
+def test_an_npz_holds_a_sequence_stacked_or_item_by_item():
+    graph = "g (seq(float[?,4]) x) => (float[?,4] y) { y = ConcatFromSequence<axis=0>(x) }"
+    model = make_model(graph)
+    items = np.split(DATA.reshape(18, 4), range(1, 12))
+    samples = [{"x": DATA}, {f"x/{index}": item for index, item in enumerate(items)}]
+    assert_samples([each["y"] for each in run_executor(model, samples)], [DATA.reshape(18, 4)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("sample", "words"),
+    [
+        ({"x": DATA[0]}, "Stack its tensors"),
+        ({"x/0": DATA[0], "x/2": DATA[0]}, "lacks 'x/1'"),
+        ({"x/0": DATA}, "(rank 3)"),
+    ],
+)
+def test_a_sequence_that_does_not_fit_is_explained(tmp_path, sample, words):
+    assert words in messages(save_samples([sample], tmp_path), "seq(float[?,4])")
+
+
+@pytest.mark.parametrize("key", ["images", "x_out"])
+def test_one_array_of_any_name_feeds_the_only_input(tmp_path, key):
+    np.savez(tmp_path / "all.npz", **{key: DATA})
+    assert_samples(samples_read(tmp_path / "all.npz", "float[1,3,4]"), ROWS)

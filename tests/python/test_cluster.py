@@ -13,6 +13,7 @@ from onnxquant import OnnxquantError, calibrate_on_cluster
 
 MODEL = ROOT / "models" / "demo" / "model.onnx"
 CALIB = ROOT / "models" / "demo" / "calib"
+FLAGS = ["--normalize=0-1"]
 
 # The worker that first takes shard 4 says who it is, and waits there to be stopped.
 WRAPPER = """#!/bin/sh
@@ -40,7 +41,9 @@ def client(tmp_path, monkeypatch):
 
 def test_a_lost_worker_changes_nothing(client, tmp_path):
     stats = tmp_path / "model.stats"
-    job = ThreadPoolExecutor(1).submit(calibrate_on_cluster, client, MODEL, CALIB, stats, shards=6)
+    job = ThreadPoolExecutor(1).submit(
+        calibrate_on_cluster, client, MODEL, CALIB, stats, shards=6, flags=FLAGS
+    )
     while not (tmp_path / "waiting").exists():
         assert not job.done(), job.result()
         time.sleep(0.05)
@@ -50,7 +53,9 @@ def test_a_lost_worker_changes_nothing(client, tmp_path):
     job.result(timeout=300)
 
     onnxquant("static", "--effort", "fast", "--stats", stats, MODEL, tmp_path / "sharded.onnx")
-    onnxquant("static", "--effort", "fast", "--calib", CALIB, MODEL, tmp_path / "whole.onnx")
+    onnxquant(
+        "static", "--effort", "fast", *FLAGS, "--calib", CALIB, MODEL, tmp_path / "whole.onnx"
+    )
     assert (tmp_path / "sharded.onnx").read_bytes() == (tmp_path / "whole.onnx").read_bytes()
 
     with pytest.raises(OnnxquantError, match="absent"):

@@ -11,7 +11,14 @@ draw_picture = runpy.run_path(str(DEMO / "shapes.py"))["draw_picture"]
 
 
 def test_the_quantized_demo_finds_the_shapes_in_new_pictures(tmp_path):
-    onnxquant("static", "--calib", DEMO / "calib", DEMO / "model.onnx", tmp_path / "int8.onnx")
+    onnxquant(
+        "static",
+        "--normalize=0-1",
+        "--calib",
+        DEMO / "calib",
+        DEMO / "model.onnx",
+        tmp_path / "int8.onnx",
+    )
     session = ort_session(tmp_path / "int8.onnx", optimized_path=tmp_path / "fused.onnx")
     fused = [node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node]
     assert fused.count("QLinearConv") >= 5

@@ -41,7 +41,7 @@ def test_the_tarball_runs_from_anywhere(tmp_path):
     home = (tmp_path / RELEASE).rename(tmp_path / "moved here")
     (tmp_path / "link").symlink_to(home / "bin" / "onnxquant")
     files = ["models/demo/calib", "models/demo/model.onnx", "out.onnx"]
-    run_bare(tmp_path / "link", "static", "--calib", *files, folder=home)
+    run_bare(tmp_path / "link", "static", "--normalize=0-1", "--calib", *files, folder=home)
     assert ort_session(home / "out.onnx").get_outputs()
     home = home.rename(tmp_path / "moved")
     assert_self_contained(home / "bin" / "onnxquant", home)
@@ -49,6 +49,7 @@ def test_the_tarball_runs_from_anywhere(tmp_path):
     licensed = {file.parent.name for file in home.glob("licenses/*/*") if file.stat().st_size}
     assert licensed >= {"onnxquant", "libonnx", "libprotobuf", "libabseil", "libstdcxx", "eigen"}
     assert licensed >= {"libpng", "libjpeg-turbo", "cli11", "spdlog", "fmt", "xxhash"}
+    assert licensed >= {"libtiff", "libwebp-base", "lerc", "libdeflate", "liblzma", "zstd"}
     assert "Version 3, 29 June 2007" in (home / "licenses" / "GPL-3.0.txt").read_text()
 
 
@@ -63,7 +64,9 @@ def test_the_wheel_gives_the_command_and_the_package(tmp_path):
     command = python.with_name("onnxquant")
     assert VERSION in run_bare(command, "--version", folder=tmp_path)
     files = [DEMO / "calib", DEMO / "model.onnx", "static.onnx"]
-    run_bare(command, "static", "--effort", "fast", "--calib", *files, folder=tmp_path)
+    run_bare(
+        command, "static", "--effort", "fast", "--normalize=0-1", "--calib", *files, folder=tmp_path
+    )
     script = "import sys, onnxquant; onnxquant.quant_pre_process(sys.argv[1], 'pre.onnx')"
     run_bare(python, "-c", script, DEMO / "model.onnx", folder=tmp_path)
     assert all(ort_session(tmp_path / name).get_outputs() for name in ["static.onnx", "pre.onnx"])

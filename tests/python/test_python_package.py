@@ -25,7 +25,6 @@ from onnxquant import (
     quantize_dynamic,
     quantize_static,
 )
-from onnxquant._files import write_samples
 from onnxquant.shape_inference import quant_pre_process
 
 pytestmark = pytest.mark.filterwarnings(
@@ -220,7 +219,7 @@ def test_failures_raise_and_write_nothing(out, monkeypatch):
     with pytest.raises(ValueError, match="no sample"):
         quantize_static(MODEL, out, Reader([]))
     with pytest.raises(OnnxquantError, match="nothing is given for input 'file'"):
-        quantize_static(MODEL, out, Reader([{"other": np.ones(3)}]))
+        quantize_static(MODEL, out, Reader([{"more": np.ones(3), "other": np.ones(3)}]))
     with pytest.raises(OnnxquantError) as gate:
         quantize_static(MODEL, out, Reader(), extra_options={"OnnxquantFlags": ["--min-sqnr", 200]})
     assert gate.value.exit_code == 3
@@ -240,12 +239,35 @@ def test_a_model_too_large_for_one_file_is_left_whole(out, monkeypatch):
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
     save_model(MODEL, tmp_path)
-    write_samples(SAMPLES, tmp_path / "samples")
+    (tmp_path / "samples").mkdir()
+    for index, sample in enumerate(SAMPLES):
+        np.savez(tmp_path / "samples" / f"{index}.npz", x=sample["file"])
     monkeypatch.chdir(tmp_path)
     page = (ROOT / "docs" / "python.md").read_text()
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert len(integer_weights("model.int8.onnx")) == 2
     assert (tmp_path / "report.html").exists()
+
+
+def test_a_readers_only_sample_stays_whole_however_large(out):
+    graph = """g (float[N,64] x) => (float[1,64] y) {
+        mean = ReduceMean<axes=[0]>(x)  y = MatMul(mean, w) }"""
+    model = make_model(graph, w=RNG.normal(size=(64, 64)))
+    sample = {"x": RNG.standard_normal((1 << 16, 64), np.float32)}
+    quantize_static(model, out, Reader([sample]), extra_options={"OnnxquantFlags": "--prefer=size"})
+    assert len(integer_weights(out)) == 1
+    assert sqnr_db(run_ort(model, [sample]), run_ort(out, [sample]), "y") > 30
+
+
+def test_a_reader_gives_sequences_as_lists(out):
+    graph = """g (seq(float[?,64]) x) => (float[N,64] y) {
+        rows = ConcatFromSequence<axis=0>(x)  y = MatMul(rows, w) }"""
+    model = make_model(graph, w=RNG.normal(size=(64, 64)))
+    rows = SAMPLES[0]["file"]
+    samples = [{"x": [rows[:1], rows[1:]]}, {"x": [rows, -rows]}, {"x": [rows]}]
+    quantize_static(model, out, Reader(samples), extra_options={"OnnxquantFlags": "--prefer=size"})
+    assert len(integer_weights(out)) == 1
+    assert sqnr_db(run_ort(model, samples), run_ort(out, samples), "y") > 30
 
 
 def case(name):

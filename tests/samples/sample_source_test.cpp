@@ -1,6 +1,8 @@
 #include "onnxquant/samples/sample_source.h"
 
+#include <algorithm>
 #include <numeric>
+#include <set>
 #include <thread>
 
 #include "onnxquant/samples/npz.h"
@@ -10,10 +12,27 @@
 namespace onnxquant {
 namespace {
 
-TEST(SampleSource, IndicesSpreadEvenly) {
-  EXPECT_EQ(spread_indices(10, 5), (std::vector<size_t>{0, 2, 4, 6, 8}));
+TEST(SampleSource, TheSpreadIsTheSameEverywhere) {
+  EXPECT_EQ(spread_indices(100, 5), (std::vector<size_t>{17, 34, 51, 60, 85}));
   EXPECT_EQ(spread_indices(3, 9), (std::vector<size_t>{0, 1, 2}));
   EXPECT_TRUE(spread_indices(0, 4).empty());
+}
+
+TEST(SampleSource, TheSpreadCoversEveryStretchAndEveryPhaseOfAPeriod) {
+  for (const size_t most : {2, 8, 20, 100}) {
+    for (size_t count = 2 * most; count <= 40 * most; count += most - 1) {
+      const std::vector<size_t> indices = spread_indices(count, most);
+      ASSERT_EQ(indices.size(), most);
+      for (size_t i = 0; i < most; ++i) {
+        EXPECT_TRUE(indices[i] >= i * count / most && indices[i] < (i + 1) * count / most);
+      }
+      for (size_t period = 2; period <= std::clamp<size_t>(most / 3, 2, 16); ++period) {
+        std::set<size_t> phases;
+        for (const size_t index : indices) phases.insert(index % period);
+        EXPECT_EQ(phases.size(), period) << most << " of " << count;
+      }
+    }
+  }
 }
 
 TEST(SampleSource, ThreadsReadStackedFilesInAnyOrder) {

@@ -43,6 +43,7 @@ def _demo(_: argparse.Namespace) -> None:
     folder = build(["onnxquant"]).relative_to(ROOT)
     demo, report = Path("models") / "demo", folder / "demo.html"
     command: list[str | Path] = [folder / "onnxquant", "static", "--calib", demo / "calib"]
+    command += ["--normalize", "0-1"]
     command += ["--report", report, demo / "model.onnx", folder / "demo.int8.onnx"]
     print("\n$", *command, flush=True)
     run(*command)

@@ -6,7 +6,7 @@ CommandPointer make_static_command(CLI::App& program) {
   auto command = std::make_unique<Command>(
       program, "static", "Quantize weights and activations, calibrated on samples",
       R"(  onnxquant static --calib samples/ model.onnx model.int8.onnx
-  onnxquant static --calib photos/ --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 in.onnx out.onnx
+  onnxquant static --calib photos/ --normalize imagenet --short-side 256 in.onnx out.onnx
   onnxquant static --calib samples/ --min-sqnr 20 --report report.html in.onnx out.onnx)");
   QuantizeRequest& request = command->settings().request;
   command->add_argument("IN", "The float model", request.input);

@@ -61,7 +61,10 @@ def write_samples(samples: Iterable[Mapping[str, Any]], folder: Path) -> int:
     for sample in samples:
         if not isinstance(sample, Mapping):
             raise TypeError(f"get_next() must give a dict or None, not {type(sample).__name__}")
-        _write_npz(sample, folder / f"{count}.npz")
+        # The binary takes a folder of this name for one sample, however large it is.
+        own_folder = folder / f"test_data_set_{count}"
+        own_folder.mkdir()
+        _write_npz(sample, own_folder / "sample.npz")
         count += 1
     return count
 
@@ -72,10 +75,25 @@ def _write_npz(sample: Mapping[str, Any], path: Path) -> None:
 
     # np.savez would take an input named "file" for its own argument.
     with zipfile.ZipFile(path, "w") as archive:
-        for name, value in sample.items():
-            if value is None:
-                continue
-            # An OrtValue has numpy() and nothing that asarray() knows.
-            array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+        for name, array in _arrays(sample):
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array.astype(str) if array.dtype == object else array)
+
+
+def _arrays(sample: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A list is one array if it can be, which serves a tensor input and a sequence input alike."""
+    import numpy as np
+
+    def as_array(value: Any) -> Any:
+        # An OrtValue has numpy() and nothing that asarray() knows.
+        return np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+
+    for name, value in sample.items():
+        if isinstance(value, (list, tuple)):
+            items = [as_array(item) for item in value]
+            if len({item.shape for item in items}) > 1:
+                yield from ((f"{name}/{index}", item) for index, item in enumerate(items))
+            else:
+                yield name, np.asarray(items)
+        elif value is not None:
+            yield name, as_array(value)
