@@ -18,6 +18,7 @@ dependencies:
   - cli11=2.7
   - spdlog=1.17
   - eigen=5.0
+  - libhwy=1.4
   - gtest=1.18
   - nlohmann_json=3.12
   - libjpeg-turbo=3.2

@@ -1,3 +1,6 @@
+// Picks a method for each convolution by its shapes. The general one is implicit GEMM: the weights
+// multiply the im2col matrix, whose patches are gathered only as the product needs them, because
+// the whole matrix would be as many times larger than the input as the kernel has taps.
 #include "onnxquant/compute/convolution.h"
 
 #include <algorithm>

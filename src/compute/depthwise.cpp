@@ -1,3 +1,6 @@
+// Direct depthwise convolution for 3x3 and 5x5 filters. It reads the input in place and masks the
+// lanes that fall on padding. These layers do so little arithmetic for each float that a padded
+// copy would be much of their time.
 #include "depthwise.h"
 
 #include <algorithm>

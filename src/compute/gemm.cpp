@@ -1,5 +1,8 @@
-// Neither operand is kept in packed form: a is read in place, and b is packed a cache-sized patch
-// at a time while the next patch is being fetched. So a model's weights are in memory only once.
+// Blocked GEMM, after Goto's scheme: the product is cut into patches that fit the cache, and those
+// into tiles that fit the registers. Here a is read in place, and b is packed a patch at a time
+// while the next patch is being fetched, so a model's weights are in memory only once. A BLAS
+// library would not take a convolution's windows as b, nor promise the same bits on any number of
+// threads.
 #include "onnxquant/compute/gemm.h"
 
 #include <algorithm>

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "onnxquant/compute/convolution.h"
 #include "onnxquant/compute/vector.h"
@@ -147,6 +148,11 @@ struct Kernels {
   decltype(&compute::summarize) summarize;
   decltype(&compute::sum) sum;
   decltype(&compute::sum_of_squares) sum_of_squares;
+};
+
+struct Build {
+  std::string_view name;
+  Kernels table;
 };
 
 /// Those of the active instruction set.

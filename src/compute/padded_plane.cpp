@@ -1,3 +1,6 @@
+// Polyphase layout: a row is dealt into one phase for each remainder modulo the stride, which turns
+// a strided window into windows of stride 1. Vector loads then need neither gathers nor tests for
+// edges.
 #include "padded_plane.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// The index form of im2col: which outputs each tap serves, as runs. It lets the types and operators
+// that have no vector kernel slide a window with plain loops and no tests for edges.
 #include "onnxquant/compute/window.h"
 
 #include <algorithm>

@@ -1,6 +1,7 @@
-// A 3x3 convolution as 36 matrix products, one for each position of a transformed tile, in a
-// quarter of the multiplications. Transformed filters are four times as large as the weights, so
-// they last only for the call: making them costs about as much as reading them from memory would.
+// Winograd convolution, F(4x4, 3x3): 36 matrix products, one for each position of a transformed
+// tile, do a 3x3 convolution in a quarter of the multiplications. Transformed filters are four
+// times as large as the weights, so they last only for the call: making them costs about as much as
+// reading them from memory would.
 #include "winograd.h"
 
 #include <algorithm>

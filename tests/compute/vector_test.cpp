@@ -46,6 +46,18 @@ TEST_P(Vector, FunctionsMatchTheStandardLibrary) {
   }
 }
 
+TEST_P(Vector, ErfIsAccurateEverywhereAndNeverPastOne) {
+  std::vector<float> x;
+  for (int i = -6000; i <= 6000; ++i) x.push_back(i / 1200.0F);
+  std::vector<float> y(x.size());
+  apply(Unary::kErf, x, y.data());
+  for (size_t i = 0; i < x.size(); ++i) {
+    const double exact = std::erf(double{x[i]});
+    ASSERT_NEAR(y[i], exact, 4e-7 * std::abs(exact)) << "at " << x[i];
+    ASSERT_LE(std::abs(y[i]), 1);
+  }
+}
+
 TEST_P(Vector, MinMaxAndClampLetNanThrough) {
   const std::vector<float> a = {NAN, 1, -3};
   const std::vector<float> b = {1, NAN, 2};

@@ -8,6 +8,7 @@ from harness import ROOT
 
 LAYERS = re.findall(r"^add_layer\((\w+)", (ROOT / "CMakeLists.txt").read_text(), re.MULTILINE)
 CONFINED = {"onnx/": "io", "google/protobuf/": "io", "Eigen/": "compute", "spdlog/": "support"}
+CONFINED |= {"hwy/": "compute"}
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -56,7 +56,6 @@ def _configure() -> None:
         f"-DCMAKE_CXX_COMPILER={PREFIX / 'bin' / 'clang++-22'}",
         f"-DCMAKE_C_COMPILER={PREFIX / 'bin' / 'clang-22'}",
         f"-DCMAKE_LINKER={PREFIX / 'bin' / 'ld'}",
-        f"-DCMAKE_OBJCOPY={PREFIX / 'bin' / 'objcopy'}",
         f"-DCMAKE_CXX_FLAGS={flags} {instrument}",
         f"-DCMAKE_C_FLAGS={flags}",
         "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",

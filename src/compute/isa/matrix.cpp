@@ -1,17 +1,25 @@
-// A product is made of tiles that stay in registers: a strip of a's rows, read in place, times a
-// panel of b's columns. Each sum runs along the depth in order, however the work is cut up.
+// The micro-kernel of a blocked GEMM, and the packing that feeds it. A product is made of tiles
+// that stay in registers: a strip of a's rows, read in place, times a panel of b's columns. Each
+// sum runs along the depth in order, however the work is cut up. Most of a run's time is spent
+// here.
 #include <algorithm>
 #include <array>
+#include <utility>
+
+#define HWY_TARGET_INCLUDE "isa/matrix.cpp"
+#include <hwy/foreach_target.h>
 
 #include "packet.h"
 
-namespace onnxquant::compute {
+HWY_BEFORE_NAMESPACE();
+namespace onnxquant::compute::HWY_NAMESPACE {
 namespace {
 
-#if defined(EIGEN_VECTORIZE_AVX512) || EIGEN_ARCH_ARM64
+// A tile, a row of the panel and one factor must fit in the 32 or 16 registers.
+#if HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64
 constexpr int kStripRows = 8;
 constexpr int kPanelPackets = 3;
-#elif defined(EIGEN_VECTORIZE_FMA)
+#elif HWY_NATIVE_FMA
 constexpr int kStripRows = 6;
 constexpr int kPanelPackets = 2;
 #else
@@ -63,9 +71,9 @@ void multiply_tile(const Block& block, const Tile& tile, Prefetcher& next_a, Pre
   const int64_t b_stride = block.b.row_stride;
   const int64_t c_stride = block.c_stride;
   Packet sums[kRows][kPackets];
-#pragma GCC unroll 8
+  HWY_UNROLL(8)
   for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 4
+    HWY_UNROLL(4)
     for (int p = 0; p < kPackets; ++p) {
       const float* c = tile.c + row * c_stride + p * kLanes;
       sums[row][p] = !block.accumulate  ? splat(tile.bias ? tile.bias[row] : 0)
@@ -81,14 +89,14 @@ void multiply_tile(const Block& block, const Tile& tile, Prefetcher& next_a, Pre
     next_b.advance();
     for (const float* end = a + std::min(left, kStepsPerPrefetch); a < end; ++a, b += b_stride) {
       Packet columns[kPackets];
-#pragma GCC unroll 4
+      HWY_UNROLL(4)
       for (int p = 0; p < kPackets; ++p) columns[p] = load(b + p * kLanes);
-#pragma GCC unroll 8
+      HWY_UNROLL(8)
       for (int row = 0; row < kRows; ++row) {
         const Packet factor = splat(a[row * a_stride]);
-#pragma GCC unroll 4
+        HWY_UNROLL(4)
         for (int p = 0; p < kPackets; ++p) {
-          sums[row][p] = multiply_add(factor, columns[p], sums[row][p]);
+          sums[row][p] = hn::MulAdd(factor, columns[p], sums[row][p]);
         }
       }
     }
@@ -96,9 +104,9 @@ void multiply_tile(const Block& block, const Tile& tile, Prefetcher& next_a, Pre
 
   const Clamp clamp = block.clamp;
   float* c = tile.c;
-#pragma GCC unroll 8
+  HWY_UNROLL(8)
   for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 4
+    HWY_UNROLL(4)
     for (int p = 0; p < kPackets; ++p) {
       store_first(c + row * c_stride + p * kLanes, clamped(sums[row][p], clamp),
                   p + 1 < kPackets ? kLanes : last_lanes);
@@ -109,21 +117,23 @@ void multiply_tile(const Block& block, const Tile& tile, Prefetcher& next_a, Pre
 /// One column, with the lanes along the depth. tile.b is that column.
 template <int kRows>
 void multiply_column(const Block& block, const Tile& tile) {
-  Packet sums[kRows] = {};
+  Packet sums[kRows];
+  for (Packet& sum : sums) sum = splat(0);
   for (int64_t step = 0; step < block.depth; step += kLanes) {
     const int64_t count = std::min<int64_t>(kLanes, block.depth - step);
     const Packet column = load_first(tile.b + step, count);
-#pragma GCC unroll 8
+    HWY_UNROLL(8)
     for (int row = 0; row < kRows; ++row) {
       const Packet factors = load_first(tile.a + row * block.a_stride + step, count);
-      sums[row] = multiply_add(factors, column, sums[row]);
+      sums[row] = hn::MulAdd(factors, column, sums[row]);
     }
   }
-#pragma GCC unroll 8
+  HWY_UNROLL(8)
   for (int row = 0; row < kRows; ++row) {
     float& c = tile.c[row * block.c_stride];
     const float start = block.accumulate ? c : tile.bias ? tile.bias[row] : 0;
-    c = std::min(std::max(start + eigen::predux(sums[row]), block.clamp.low), block.clamp.high);
+    c = std::min(std::max(start + hn::ReduceSum(kTag, sums[row]), block.clamp.low),
+                 block.clamp.high);
   }
 }
 
@@ -214,17 +224,31 @@ void gather(const float* x, std::span<const int64_t> row_offsets, std::span<cons
   }
 }
 
-[[gnu::always_inline]] inline void transpose_square(const float* x, int64_t rows, int64_t columns,
-                                                    int64_t x_stride, float* y, int64_t y_stride) {
-  eigen::PacketBlock<Packet, kLanes> square;
-#pragma GCC unroll 16
-  for (int row = 0; row < kLanes; ++row) {
-    square.packet[row] = row < rows ? load_first(x + row * x_stride, columns) : Packet{};
+HWY_INLINE void transpose_square(const float* x, int64_t rows, int64_t columns, int64_t x_stride,
+                                 float* y, int64_t y_stride) {
+  // Each quad is transposed within itself, and then the quads change places.
+  std::array<Four, kQuads> square;
+  HWY_UNROLL(4)
+  for (int quad = 0; quad < kQuads; ++quad) {
+    HWY_UNROLL(4)
+    for (int row = 4 * quad; row < 4 * quad + 4; ++row) {
+      square[quad][row % 4] = row < rows ? load_first(x + row * x_stride, columns) : splat(0);
+    }
+    square[quad] = transpose_quads(square[quad]);
   }
-  eigen::ptranspose(square);
-#pragma GCC unroll 16
+  HWY_UNROLL(2)
+  for (int round = 1; round < kQuads; round *= 2) {
+    const auto before = square;
+    HWY_UNROLL(8)
+    for (int i = 0; i < kLanes / 2; ++i) {
+      const Packet a = before[i / 4][i % 4], b = before[i / 4 + kQuads / 2][i % 4];
+      square[i / 4 * 2][i % 4] = hn::InterleaveLowerBlocks(kTag, a, b);
+      square[i / 4 * 2 + 1][i % 4] = hn::InterleaveUpperBlocks(kTag, a, b);
+    }
+  }
+  HWY_UNROLL(16)
   for (int column = 0; column < kLanes; ++column) {
-    if (column < columns) store_first(y + column * y_stride, square.packet[column], rows);
+    if (column < columns) store_first(y + column * y_stride, square[column / 4][column % 4], rows);
   }
 }
 
@@ -259,4 +283,5 @@ void add_matrix_kernels(Kernels& table) {
   table.transpose = transpose_matrix;
 }
 
-}  // namespace onnxquant::compute
+}  // namespace onnxquant::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

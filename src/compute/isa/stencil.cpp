@@ -1,12 +1,17 @@
-// Windows over one plane: depthwise convolution and pooling.
+// Stencils: direct convolution and pooling over one plane, with neighbouring outputs in the lanes.
+// A depthwise filter reads one channel, so as a matrix product it would leave the registers idle.
 #include <algorithm>
+
+#define HWY_TARGET_INCLUDE "isa/stencil.cpp"
+#include <hwy/foreach_target.h>
 
 #include "packet.h"
 
-namespace onnxquant::compute {
+HWY_BEFORE_NAMESPACE();
+namespace onnxquant::compute::HWY_NAMESPACE {
 namespace {
 
-constexpr int even_lane(int lane) { return 2 * lane; }
+HWY_INLINE Packet even_lanes(Packet low, Packet high) { return hn::ConcatEven(kTag, high, low); }
 
 void copy_all(const float* x, float* y, int64_t count) {
   for (; count > kLanes; count -= kLanes, x += kLanes, y += kLanes) store(y, load(x));
@@ -15,12 +20,12 @@ void copy_all(const float* x, float* y, int64_t count) {
 
 void copy_every_other(const float* x, float* y, int64_t count) {
   for (; count > kLanes; count -= kLanes, x += 2 * kLanes, y += kLanes) {
-    store(y, shuffle<even_lane>(load(x), load(x + kLanes)));
+    store(y, even_lanes(load(x), load(x + kLanes)));
   }
   const int64_t reach = 2 * count - 1;
   const Packet low = load_first(x, std::min<int64_t>(reach, kLanes));
   const Packet high = reach > kLanes ? load_first(x + kLanes, reach - kLanes) : low;
-  store_first(y, shuffle<even_lane>(low, high), count);
+  store_first(y, even_lanes(low, high), count);
 }
 
 void copy_pieces(std::span<const Piece> pieces, int64_t step, const float* x, float* y) {
@@ -42,18 +47,18 @@ void reduce(const Stencil& stencil, float start, Clamp clamp, const float* x, fl
   for (size_t first = 0; first < pieces.size(); first += kPiecesAtOnce) {
     Packet totals[kPiecesAtOnce];
     const float* sources[kPiecesAtOnce];
-#pragma GCC unroll 8
+    HWY_UNROLL(8)
     for (int i = 0; i < kPiecesAtOnce; ++i) {
       totals[i] = splat(start);
       sources[i] = x + pieces[first + i].from;
     }
     for (size_t tap = 0; tap < taps.size(); ++tap) {
-#pragma GCC unroll 8
+      HWY_UNROLL(8)
       for (int i = 0; i < kPiecesAtOnce; ++i) {
         totals[i] = fold(totals[i], load(sources[i] + taps[tap]), tap);
       }
     }
-#pragma GCC unroll 8
+    HWY_UNROLL(8)
     for (int i = 0; i < kPiecesAtOnce; ++i) {
       store_first(y + pieces[first + i].to, clamped(totals[i], clamp), pieces[first + i].count);
     }
@@ -62,8 +67,8 @@ void reduce(const Stencil& stencil, float start, Clamp clamp, const float* x, fl
 
 void filter(const Stencil& stencil, const float* weights, float bias, Clamp clamp, const float* x,
             float* y) {
-  reduce(stencil, bias, clamp, x, y, [=](Packet total, Packet values, size_t tap) {
-    return multiply_add(values, splat(weights[tap]), total);
+  reduce(stencil, bias, clamp, x, y, [=](Packet total, Packet values, size_t tap) HWY_ATTR {
+    return hn::MulAdd(values, splat(weights[tap]), total);
   });
 }
 
@@ -78,30 +83,30 @@ void filter_rows(const SquareFilter& filter, const float* const* rows, const flo
   const Clamp clamp = filter.clamp;
   for (int64_t column = 0; column < width; column += kLanes) {
     const int64_t start = column * kStride - filter.left;
-#pragma GCC unroll 14
+    HWY_UNROLL(14)
     for (int row = 0; row < kRowsAtOnce * kStride; ++row) {
       const int64_t ahead = start + (kRowsAtOnce * kStride + kSize - 1) * filter.width;
       for (int part = 0; part < kStride; ++part) prefetch(rows[row], ahead + part * kLanes);
     }
     Packet sums[kRowsAtOnce];
-    std::fill_n(sums, kRowsAtOnce, splat(bias));
-#pragma GCC unroll 1
+    for (Packet& sum : sums) sum = splat(bias);
+    HWY_UNROLL(1)
     for (int across = 0; across < kSize; ++across, mask += kLanes) {
-#pragma GCC unroll 17
+      HWY_UNROLL(17)
       for (int row = 0; row < (kRowsAtOnce - 1) * kStride + kSize; ++row) {
         const float* from = rows[row] + start + across;
-        const Packet values = masked(
-            kStride == 1 ? load(from) : shuffle<even_lane>(load(from), load(from + kLanes)), mask);
-#pragma GCC unroll 7
+        const Packet values =
+            masked(kStride == 1 ? load(from) : even_lanes(load(from), load(from + kLanes)), mask);
+        HWY_UNROLL(7)
         for (int output = 0; output < kRowsAtOnce; ++output) {
           const int down = row - output * kStride;
           if (down < 0 || down >= kSize) continue;
-          sums[output] = multiply_add(values, splat(weights[down * kSize + across]), sums[output]);
+          sums[output] = hn::MulAdd(values, splat(weights[down * kSize + across]), sums[output]);
         }
       }
     }
     const int64_t lanes = std::min<int64_t>(kLanes, width - column);
-#pragma GCC unroll 7
+    HWY_UNROLL(7)
     for (int output = 0; output < kRowsAtOnce; ++output) {
       if (output >= output_rows) break;
       store_first(y + output * width + column, clamped(sums[output], clamp), lanes);
@@ -126,10 +131,10 @@ void filter_square(const SquareFilter& filter, const float* weights, float bias,
 void pool_plane(const Stencil& stencil, Pooling pooling, const float* x, float* y) {
   if (pooling == Pooling::kSum) {
     reduce(stencil, 0, {}, x, y,
-           [](Packet total, Packet values, size_t) { return total + values; });
+           [](Packet total, Packet values, size_t) HWY_ATTR { return total + values; });
   } else {
     reduce(stencil, -kInfinity, {}, x, y,
-           [](Packet total, Packet values, size_t) { return values > total ? values : total; });
+           [](Packet total, Packet values, size_t) HWY_ATTR { return greater(total, values); });
   }
 }
 
@@ -142,4 +147,5 @@ void add_stencil_kernels(Kernels& table) {
   table.pool = pool_plane;
 }
 
-}  // namespace onnxquant::compute
+}  // namespace onnxquant::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

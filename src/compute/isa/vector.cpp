@@ -1,20 +1,22 @@
-// The loops of vector.h. A last, partial packet goes through the same arithmetic as the others, so
-// an element's result does not depend on where it lies.
+// The element-wise loops and reductions of vector.h. A last, partial packet goes through the same
+// arithmetic as the others, so an element's result does not depend on where it lies.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
-#include <unsupported/Eigen/SpecialFunctions>
 
-#include "packet.h"
+#define HWY_TARGET_INCLUDE "isa/vector.cpp"
+#include <hwy/foreach_target.h>
 
-namespace onnxquant::compute {
+#include "functions.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxquant::compute::HWY_NAMESPACE {
 namespace {
 
 using Floats = std::span<const float>;
 
 /// Calls body(index, lanes) for each packet of [0, count).
 template <class Body>
-[[gnu::always_inline]] inline void for_each_packet(int64_t count, Body body) {
+HWY_INLINE void for_each_packet(int64_t count, Body body) {
   int64_t index = 0;
   for (; index + kLanes <= count; index += kLanes)
     body(index, std::integral_constant<int, kLanes>());
@@ -22,27 +24,31 @@ template <class Body>
 }
 
 template <class Function>
-[[gnu::flatten]] void map(Floats x, float* y, Function function) {
-  for_each_packet(x.size(), [=](int64_t i, auto lanes) {
+HWY_FLATTEN void map(Floats x, float* y, Function function) {
+  for_each_packet(x.size(), [=](int64_t i, auto lanes) HWY_ATTR {
     store_first(y + i, function(load_first(x.data() + i, lanes)), lanes);
   });
 }
 
+template <Packet (*function)(Packet)>
+void map(Floats x, float* y) {
+  map(x, y, [](Packet v) HWY_ATTR { return function(v); });
+}
+
 /// x in the first lanes, and `filler` in the others.
-Packet fill_after(Packet x, int64_t lanes, float filler) {
-  return lanes == kLanes ? x : eigen::plset<Packet>(0) < splat(lanes) ? x : splat(filler);
+HWY_INLINE Packet fill_after(Packet x, int64_t lanes, float filler) {
+  return lanes == kLanes ? x : hn::IfThenElse(hn::FirstN(kTag, lanes), x, splat(filler));
 }
 
 void clamp_all(Floats x, Clamp limits, float* y) {
-  map(x, y, [=](Packet v) { return clamped(v, limits); });
+  map(x, y, [=](Packet v) HWY_ATTR { return clamped(v, limits); });
 }
 
 size_t copy_outliers(Floats x, Clamp limits, float* y) {
   size_t count = 0;
-  for_each_packet(x.size(), [&](int64_t i, auto lanes) {
+  for_each_packet(x.size(), [&](int64_t i, auto lanes) HWY_ATTR {
     const Packet values = load_first(&x[i], lanes);
-    const Packet below = eigen::pcmp_lt(values, splat(limits.low));
-    if (!eigen::predux_any(eigen::por(below, eigen::pcmp_lt(splat(limits.high), values)))) return;
+    if (hn::AllFalse(kTag, hn::Or(values<splat(limits.low), values> splat(limits.high)))) return;
     for (const float value : x.subspan(i, lanes)) {
       y[count] = value;
       count += value < limits.low || value > limits.high;
@@ -51,54 +57,38 @@ size_t copy_outliers(Floats x, Clamp limits, float* y) {
   return count;
 }
 
-Packet gelu(Packet x) {
-  return 0.5F * x * (1.0F + eigen::perf<Packet>(x * (1 / std::numbers::sqrt2_v<float>)));
-}
-
-Packet gelu_by_tanh(Packet x) {
-  constexpr float kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5F * x * (1.0F + eigen::ptanh<Packet>(kRootOfTwoOverPi * (x + 0.044715F * x * x * x)));
-}
-
-/// x * tanh(log(1 + exp(x))), with the tanh and the log cancelled out.
-Packet mish(Packet x) {
-  const Packet power = eigen::pexp(eigen::pmin(x, splat(20)));
-  const Packet ratio = power * (power + 2.0F);
-  return x * (ratio / (ratio + 2.0F));
-}
-
 void apply_unary(Unary function, Floats x, float* y) {
   switch (function) {
     case Unary::kExp:
-      return map(x, y, [](Packet v) { return eigen::pexp(v); });
+      return map<exp>(x, y);
     case Unary::kLog:
-      return map(x, y, [](Packet v) { return eigen::plog(v); });
+      return map<log>(x, y);
     case Unary::kSqrt:
-      return map(x, y, [](Packet v) { return eigen::psqrt(v); });
+      return map<sqrt>(x, y);
     case Unary::kTanh:
-      return map(x, y, [](Packet v) { return eigen::ptanh(v); });
+      return map<tanh>(x, y);
     case Unary::kSigmoid:
-      return map(x, y, [](Packet v) { return 1.0F / (1.0F + eigen::pexp<Packet>(-v)); });
+      return map<sigmoid>(x, y);
     case Unary::kErf:
-      return map(x, y, [](Packet v) { return eigen::perf(v); });
+      return map<erf>(x, y);
     case Unary::kGelu:
-      return map(x, y, [](Packet v) { return gelu(v); });
+      return map<gelu>(x, y);
     case Unary::kGeluTanh:
-      return map(x, y, [](Packet v) { return gelu_by_tanh(v); });
+      return map<gelu_by_tanh>(x, y);
     case Unary::kMish:
-      return map(x, y, [](Packet v) { return mish(v); });
+      return map<mish>(x, y);
     case Unary::kHardSwish:
-      return map(x, y, [](Packet v) { return v * clamped(v * (1.0F / 6) + 0.5F, {0, 1}); });
+      return map<hard_swish>(x, y);
   }
 }
 
 void combine_binary(Binary function, const float* a, int64_t a_step, const float* b, int64_t b_step,
                     float* y, int64_t count) {
   if (count == 0) return;
-  const auto run = [=](auto operation) {
+  const auto run = [=](auto operation) HWY_ATTR {
     const Packet first_a = splat(*a);
     const Packet first_b = splat(*b);
-    for_each_packet(count, [=](int64_t i, auto lanes) {
+    for_each_packet(count, [=](int64_t i, auto lanes) HWY_ATTR {
       const Packet left = a_step == 0 ? first_a : load_first(a + i, lanes);
       const Packet right = b_step == 0 ? first_b : load_first(b + i, lanes);
       store_first(y + i, operation(left, right), lanes);
@@ -106,63 +96,67 @@ void combine_binary(Binary function, const float* a, int64_t a_step, const float
   };
   switch (function) {
     case Binary::kAdd:
-      return run([](Packet u, Packet v) { return u + v; });
+      return run([](Packet u, Packet v) HWY_ATTR { return u + v; });
     case Binary::kSub:
-      return run([](Packet u, Packet v) { return u - v; });
+      return run([](Packet u, Packet v) HWY_ATTR { return u - v; });
     case Binary::kMul:
-      return run([](Packet u, Packet v) { return u * v; });
+      return run([](Packet u, Packet v) HWY_ATTR { return u * v; });
     case Binary::kDiv:
-      return run([](Packet u, Packet v) { return u / v; });
+      return run([](Packet u, Packet v) HWY_ATTR { return u / v; });
     case Binary::kMin:
-      return run([](Packet u, Packet v) { return eigen::pmin<Eigen::PropagateNaN>(u, v); });
+      return run([](Packet u, Packet v)
+                     HWY_ATTR { return hn::IfThenElse(hn::IsNaN(v), v, lesser(u, v)); });
     case Binary::kMax:
-      return run([](Packet u, Packet v) { return eigen::pmax<Eigen::PropagateNaN>(u, v); });
+      return run([](Packet u, Packet v)
+                     HWY_ATTR { return hn::IfThenElse(hn::IsNaN(v), v, greater(u, v)); });
     case Binary::kPrelu:
-      return run([](Packet u, Packet v) { return u < 0 ? u * v : u; });
+      return run([](Packet u, Packet v)
+                     HWY_ATTR { return hn::IfThenElse(u < splat(0), u * v, u); });
   }
 }
 
 void rescale_all(Floats x, float center, float scale, float shift, float* y) {
-  map(x, y, [=](Packet v) { return multiply_add(v - center, splat(scale), splat(shift)); });
+  map(x, y,
+      [=](Packet v) HWY_ATTR { return hn::MulAdd(v - splat(center), splat(scale), splat(shift)); });
 }
 
-[[gnu::flatten]] void softmax_row(Floats x, float* y) {
+HWY_FLATTEN void softmax_row(Floats x, float* y) {
   Packet peaks = splat(-kInfinity);
-  for_each_packet(x.size(), [&](int64_t i, auto lanes) {
-    peaks = eigen::pmax(peaks, fill_after(load_first(&x[i], lanes), lanes, -kInfinity));
+  for_each_packet(x.size(), [&](int64_t i, auto lanes) HWY_ATTR {
+    peaks = hn::Max(peaks, fill_after(load_first(&x[i], lanes), lanes, -kInfinity));
   });
-  const float peak = eigen::predux_max(peaks);
-  Packet totals{};
-  for_each_packet(x.size(), [&](int64_t i, auto lanes) {
-    const Packet powers = eigen::pexp(fill_after(load_first(&x[i], lanes) - peak, lanes, 0));
+  const float peak = hn::ReduceMax(kTag, peaks);
+  Packet totals = splat(0);
+  for_each_packet(x.size(), [&](int64_t i, auto lanes) HWY_ATTR {
+    const Packet powers = exp(fill_after(load_first(&x[i], lanes) - splat(peak), lanes, 0));
     store_first(y + i, powers, lanes);
     totals += fill_after(powers, lanes, 0);
   });
-  const float scale = 1 / eigen::predux(totals);
-  map({y, x.size()}, y, [=](Packet v) { return v * scale; });
+  const float scale = 1 / hn::ReduceSum(kTag, totals);
+  map({y, x.size()}, y, [=](Packet v) HWY_ATTR { return v * splat(scale); });
 }
 
-/// q - zero_point, for a float or a packet.
-template <class Values>
-Values steps_on_grid(Values x, Grid grid) {
+/// q - zero_point.
+HWY_INLINE Packet steps_on_grid(Packet x, Grid grid) {
   // Floats of this size have no bits below the point.
-  constexpr float kRounder = 0x1.8p23F;
-  const Values low = Values{} + static_cast<float>(grid.low - grid.zero_point);
-  const Values high = Values{} + static_cast<float>(grid.high - grid.zero_point);
-  Values steps = x / grid.scale;
-  steps = steps > low ? steps : low;
-  steps = steps < high ? steps : high;
-  return steps + kRounder - kRounder;
+  const Packet rounder = splat(0x1.8p23F);
+  const Packet steps = greater(splat(grid.low - grid.zero_point), x / splat(grid.scale));
+  return hn::Min(steps, splat(grid.high - grid.zero_point)) + rounder - rounder;
 }
 
 void fake_quantize_all(Floats x, Grid grid, float* y) {
-  map(x, y, [=](Packet v) { return steps_on_grid(v, grid) * grid.scale; });
+  map(x, y, [=](Packet v) HWY_ATTR { return steps_on_grid(v, grid) * splat(grid.scale); });
 }
 
-void quantize_bytes(Floats x, Grid grid, uint8_t* q) {
-  for (size_t i = 0; i < x.size(); ++i) {
-    q[i] = static_cast<int32_t>(steps_on_grid(x[i], grid)) + grid.zero_point;
-  }
+HWY_FLATTEN void quantize_bytes(Floats x, Grid grid, uint8_t* q) {
+  for_each_packet(x.size(), [=](int64_t i, auto lanes) HWY_ATTR {
+    const Packet levels = steps_on_grid(load_first(&x[i], lanes), grid) + splat(grid.zero_point);
+    const hn::Rebind<uint8_t, hn::DFromV<Packet>> byte_tag;
+    const auto words = hn::BitCast(hn::ScalableTag<uint32_t>(), hn::NearestInt(levels));
+    const auto bytes = hn::TruncateTo(byte_tag, words);
+    lanes == kLanes ? hn::StoreU(bytes, byte_tag, q + i)
+                    : hn::StoreN(bytes, byte_tag, q + i, lanes);
+  });
 }
 
 void dequantize_bytes(std::span<const uint8_t> q, uint8_t flip, float scale, int32_t zero_point,
@@ -173,27 +167,29 @@ void dequantize_bytes(std::span<const uint8_t> q, uint8_t flip, float scale, int
 /// So few values that adding them in float loses little.
 constexpr int64_t kStretch = 64 * kLanes;
 
-/// The sum of term(a[i]), which takes packets and doubles.
-template <class Term>
-[[gnu::flatten]] double add_terms(Floats a, Term term) {
+/// The sum of a[i], or of (a[i] - center) squared.
+template <bool kSquares>
+HWY_FLATTEN double add_terms(Floats a, float center) {
+  const auto term = [](auto u, auto middle)
+                        HWY_ATTR { return kSquares ? (u - middle) * (u - middle) : u; };
   const int64_t size = a.size();
   double total = 0;
   for (int64_t begin = 0; begin < size; begin += kStretch) {
     const int64_t end = std::min(size, begin + kStretch);
-    Packet sums[4] = {};
+    Four sums = {splat(0), splat(0), splat(0), splat(0)};
     int64_t i = begin;
     for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
-      for (int p = 0; p < 4; ++p) sums[p] += term(load(&a[i + p * kLanes]));
+      for (int p = 0; p < 4; ++p) sums[p] += term(load(&a[i + p * kLanes]), splat(center));
     }
-    for_each_packet(end - i, [&](int64_t j, auto lanes) {
-      const Packet terms = term(load_first(&a[i + j], lanes));
+    for_each_packet(end - i, [&](int64_t j, auto lanes) HWY_ATTR {
+      const Packet terms = term(load_first(&a[i + j], lanes), splat(center));
       sums[0] += fill_after(terms, lanes, 0);
     });
-    const float stretch = eigen::predux<Packet>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    const float stretch = hn::ReduceSum(kTag, (sums[0] + sums[1]) + (sums[2] + sums[3]));
     if (std::isfinite(stretch)) [[likely]] {
       total += stretch;
     } else {
-      for (i = begin; i < end; ++i) total += term(double{a[i]});
+      for (i = begin; i < end; ++i) total += term(double{a[i]}, double{center});
     }
   }
   return total;
@@ -212,31 +208,31 @@ void summarize_one_by_one(Floats x, Summary& summary) {
   }
 }
 
-[[gnu::flatten]] Summary summarize_all(Floats x) {
+HWY_FLATTEN Summary summarize_all(Floats x) {
   Summary summary;
   for (size_t begin = 0; begin < x.size(); begin += kStretch) {
     const Floats stretch = x.subspan(begin, std::min<size_t>(kStretch, x.size() - begin));
     Packet lows = splat(summary.min);
     Packet highs = splat(summary.max);
-    Packet sums{};
-    Packet zeros{};
-    for_each_packet(stretch.size(), [&](int64_t i, auto lanes) {
+    Packet sums = splat(0);
+    Packet zeros = splat(0);
+    for_each_packet(stretch.size(), [&](int64_t i, auto lanes) HWY_ATTR {
       const Packet values = load_first(&stretch[i], lanes);
-      lows = eigen::pmin(lows, fill_after(values, lanes, kInfinity));
-      highs = eigen::pmax(highs, fill_after(values, lanes, -kInfinity));
+      lows = hn::Min(lows, fill_after(values, lanes, kInfinity));
+      highs = hn::Max(highs, fill_after(values, lanes, -kInfinity));
       sums += values;
-      zeros += fill_after(values, lanes, 1) == 0 ? splat(1) : splat(0);
+      zeros += hn::IfThenElseZero(fill_after(values, lanes, 1) == splat(0), splat(1));
     });
     // Any value that is not finite shows in the sum.
-    const float total = eigen::predux(sums);
+    const float total = hn::ReduceSum(kTag, sums);
     if (!std::isfinite(total)) [[unlikely]] {
       summarize_one_by_one(stretch, summary);
       continue;
     }
-    summary.min = eigen::predux_min(lows);
-    summary.max = eigen::predux_max(highs);
+    summary.min = hn::ReduceMin(kTag, lows);
+    summary.max = hn::ReduceMax(kTag, highs);
     summary.sum += total;
-    summary.zeros += static_cast<int64_t>(eigen::predux(zeros));
+    summary.zeros += static_cast<int64_t>(hn::ReduceSum(kTag, zeros));
   }
   return summary;
 }
@@ -254,10 +250,9 @@ void add_vector_kernels(Kernels& table) {
   table.quantize = quantize_bytes;
   table.dequantize = dequantize_bytes;
   table.summarize = summarize_all;
-  table.sum = [](Floats x) { return add_terms(x, [](auto u) { return u; }); };
-  table.sum_of_squares = [](Floats x, float center) {
-    return add_terms(x, [=](auto u) { return (u - center) * (u - center); });
-  };
+  table.sum = [](Floats x) { return add_terms<false>(x, 0); };
+  table.sum_of_squares = add_terms<true>;
 }
 
-}  // namespace onnxquant::compute
+}  // namespace onnxquant::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,37 +1,45 @@
-#include "onnxquant/compute/isa.h"
-
+// Dynamic dispatch: one binary holds the inner loops for several instruction sets, and Highway says
+// which of them this CPU runs. Its choice is taken once for a whole table of kernels, because the
+// layout of packed operands must not change between one call and the next.
 #include <atomic>
 #include <cstdlib>
 #include <string>
 
-#include "kernels.h"
+#include "onnxquant/compute/isa.h"
 #include "onnxquant/support/error.h"
 
-extern "C" {
-void onnxquant_kernels_baseline(onnxquant::compute::Kernels& table);
-void onnxquant_kernels_avx2(onnxquant::compute::Kernels& table);
-void onnxquant_kernels_avx512(onnxquant::compute::Kernels& table);
+#define HWY_TARGET_INCLUDE "isa/dispatch.cpp"
+#include <hwy/foreach_target.h>
+
+#include "packet.h"
+
+namespace onnxquant::compute::HWY_NAMESPACE {
+
+Build make_build() {
+  Build build{HWY_TARGET == HWY_AVX3 ? "avx512" : HWY_TARGET == HWY_AVX2 ? "avx2" : "baseline"};
+  add_matrix_kernels(build.table);
+  add_stencil_kernels(build.table);
+  add_winograd_kernels(build.table);
+  add_vector_kernels(build.table);
+  return build;
 }
 
+}  // namespace onnxquant::compute::HWY_NAMESPACE
+
+#if HWY_ONCE
 namespace onnxquant::compute {
 namespace {
 
-struct Build {
-  std::string_view name;
-  Kernels table;
-};
+HWY_EXPORT(make_build);
 
+/// From the slowest to the fastest.
 std::vector<Build> find_builds() {
   std::vector<Build> builds;
-  onnxquant_kernels_baseline(builds.emplace_back(Build{"baseline"}).table);
-#ifdef __x86_64__
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return builds;
-  onnxquant_kernels_avx2(builds.emplace_back(Build{"avx2"}).table);
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
-    onnxquant_kernels_avx512(builds.emplace_back(Build{"avx512"}).table);
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::DisableTargets(~target);
+    builds.insert(builds.begin(), HWY_DYNAMIC_DISPATCH(make_build)());
   }
-#endif
+  hwy::DisableTargets(0);
   return builds;
 }
 
@@ -76,3 +84,4 @@ void use_isa(std::string_view name) { chosen_build = &build_named(name); }
 const Kernels& kernels() { return active_build().table; }
 
 }  // namespace onnxquant::compute
+#endif
