@@ -1,9 +1,9 @@
 // GroupedMatMul and Det.
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "core/operands.h"
+#include "onnxquant/compute/linear_algebra.h"
 #include "onnxquant/ops/arithmetic.h"
 #include "onnxquant/ops/linear.h"
 #include "onnxquant/ops/strides.h"
@@ -54,43 +54,22 @@ void infer_det(ShapeContext& context) {
   context.set_output(0, context.input(0).element, shape);
 }
 
-/// By Gaussian elimination with pivoting, which overwrites the matrix.
-double determinant(double* matrix, int64_t size) {
-  double result = 1;
-  for (int64_t k = 0; k < size; ++k) {
-    double* top = matrix + k * size;
-    double* pivot = top;
-    for (double* row = top; row < matrix + size * size; row += size) {
-      if (std::abs(row[k]) > std::abs(pivot[k])) pivot = row;
-    }
-    if (pivot[k] == 0) return 0;
-    if (pivot != top) std::swap_ranges(top, top + size, pivot);
-    result *= pivot == top ? top[k] : -top[k];
-    for (double* row = top + size; row < matrix + size * size; row += size) {
-      const double factor = row[k] / top[k];
-      for (int64_t i = k; i < size; ++i) row[i] -= factor * top[i];
-    }
-  }
-  return result;
-}
-
 void run_det(KernelContext& context) {
   const Tensor& input = context.input(0);
   require(input.rank() >= 2 && input.dim(-1) == input.dim(-2),
           "the input must hold square matrices, but has shape ", input.shape());
   const int64_t size = input.dim(-1);
-  Tensor matrices = input.cast(DataType::kDouble).clone();
+  const Tensor matrices = input.cast(DataType::kDouble);
   Tensor output = Tensor::uninitialized(DataType::kDouble,
                                         Shape(input.shape().begin(), input.shape().end() - 2));
   for (int64_t i = 0; i < output.size(); ++i) {
     output.mutable_data<double>()[i] =
-        determinant(matrices.mutable_data<double>() + i * size * size, size);
+        compute::determinant(matrices.data<double>() + i * size * size, size);
   }
   context.set_output(0, output.cast(input.type()));
 }
 
 const OperatorFamily kFamily{
-
     {"GroupedMatMul", infer_grouped_matmul, run_grouped_matmul},
     {"Det", infer_det, run_det},
 };
