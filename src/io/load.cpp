@@ -1,8 +1,5 @@
-#include "fields.h"
 #include "model_reader.h"
-#include "onnxquant/io/datum_file.h"
 #include "onnxquant/io/model_file.h"
-#include "tensor_reader.h"
 #include "wire.h"
 
 namespace onnxquant {
@@ -19,38 +16,13 @@ std::string_view advice_for(std::string_view bytes) {
   return "if it is truncated, download or export it again";
 }
 
-NamedDatum read_datum(std::string_view bytes, bool is_optional, bool is_sequence,
-                      SourceFiles& files) {
-  if (!is_optional && !is_sequence) {
-    NamedTensor read = read_tensor(bytes, &files);
-    return {std::string(read.name), std::move(read.tensor)};
-  }
-  using namespace fields::container;
-  NamedDatum result;
-  std::vector<Tensor> tensors;
-  for_each_field(bytes, [&](const Field& field) {
-    if (field.number == kName) result.name = field.bytes();
-    if (field.number == kTensor) tensors.push_back(read_tensor(field.bytes(), &files).tensor);
-    if (field.number == kSequence) {
-      require(is_optional, "a sequence of sequences is not supported");
-      result.datum = read_datum(field.bytes(), false, true, files).datum;
-    }
-  });
-  if (!is_optional) {
-    result.datum = Datum::of_sequence(std::move(tensors));
-  } else if (!tensors.empty()) {
-    result.datum = tensors.back();
-  }
-  return result;
-}
-
 }  // namespace
 
 std::unique_ptr<Model> load_model(const std::string& path) {
   SourceFiles files(path);
   const std::string_view bytes = files.model_file()->bytes();
   try {
-    std::unique_ptr<Model> model = read_model(bytes, &files);
+    std::unique_ptr<Model> model = read_model(files);
     model->source_files = files.paths();
     // Reading the graph brought in the weights around it.
     files.model_file()->evict(bytes);
@@ -59,16 +31,6 @@ std::unique_ptr<Model> load_model(const std::string& path) {
     fail(quote(path), " is not a valid ONNX model: ", error.what(), "; ", advice_for(bytes));
   } catch (const Error& error) {
     fail("cannot load ", quote(path), ": ", error.what());
-  }
-}
-
-NamedDatum load_datum(const std::string& path, const DeclaredType& expected) {
-  SourceFiles files(path);
-  try {
-    return read_datum(files.model_file()->bytes(), expected.is_optional, expected.is_sequence,
-                      files);
-  } catch (const Error& error) {
-    fail(quote(path), " is not a valid ONNX tensor file: ", error.what());
   }
 }
 

@@ -2,24 +2,30 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <unordered_map>
 #include <unordered_set>
 
-#include "attribute_reader.h"
-#include "fields.h"
 #include "onnxquant/io/opsets.h"
 #include "onnxquant/support/limits.h"
+#include "proto.h"
 #include "tensor_reader.h"
 #include "value_info.h"
 
 namespace onnxquant {
 namespace {
 
+using google::protobuf::RepeatedPtrField;
+using proto::AttributeProto;
+using proto::FunctionProto;
+using proto::GraphProto;
+using proto::NodeProto;
+
 struct Scope;
 
 /// An attribute, with the place where it was written: a subgraph reads that place's names.
 struct Argument {
-  AttributeRecord record;
+  const AttributeProto* record;
   const Scope* scope;
 };
 using Arguments = std::map<std::string_view, Argument>;
@@ -31,115 +37,142 @@ struct Scope {
   const Arguments* arguments = nullptr;
   std::string prefix;
   /// Null for an input that a call omits.
-  std::unordered_map<std::string_view, Value*> values;
+  std::unordered_map<std::string, Value*> values;
 
-  void define(std::string_view name, Value* value) {
+  void define(const std::string& name, Value* value) {
     require(!name.empty(), "an input or initializer has no name");
     if (!values.emplace(name, value).second) fail("the name ", quote(name), " is defined twice");
   }
 
-  Value* const* find(std::string_view name) const {
+  Value* const* find(const std::string& name) const {
     const auto found = values.find(name);
     return found != values.end() ? &found->second : outer ? outer->find(name) : nullptr;
   }
 
   /// Empty if the attribute refers to one that the call does not have.
-  std::optional<Argument> resolve(const AttributeRecord& attribute) const {
-    if (attribute.reference.empty()) return Argument{attribute, this};
-    require(arguments, "the attribute ", quote(attribute.name), " refers to a function's");
-    const auto found = arguments->find(attribute.reference);
+  std::optional<Argument> resolve(const AttributeProto& attribute) const {
+    if (attribute.ref_attr_name().empty()) return Argument{&attribute, this};
+    require(arguments, "the attribute ", quote(attribute.name()), " refers to a function's");
+    const auto found = arguments->find(attribute.ref_attr_name());
     return found == arguments->end() ? std::nullopt : std::optional(found->second);
   }
 };
 
+std::string_view domain_of(std::string_view stated) { return stated == "ai.onnx" ? "" : stated; }
+
+std::map<std::string, int, std::less<>> read_opsets(
+    const RepeatedPtrField<proto::OperatorSetIdProto>& imports) {
+  std::map<std::string, int, std::less<>> opsets;
+  for (const proto::OperatorSetIdProto& import : imports) {
+    require(import.version() >= 0 && import.version() <= INT_MAX,
+            "it imports the impossible opset ", import.version());
+    opsets[std::string(domain_of(import.domain()))] = static_cast<int>(import.version());
+  }
+  return opsets;
+}
+
+/// The fields that we do not read, ready to be written again.
+std::string unread_fields(const NodeProto& node) {
+  NodeProto rest;
+  if (node.has_doc_string()) rest.set_doc_string(node.doc_string());
+  *rest.mutable_device_configurations() = node.device_configurations();
+  rest.mutable_unknown_fields()->MergeFrom(node.unknown_fields());
+  return rest.SerializeAsString();
+}
+
+std::string unread_fields(const GraphProto& graph) {
+  GraphProto rest;
+  if (graph.has_doc_string()) rest.set_doc_string(graph.doc_string());
+  *rest.mutable_quantization_annotation() = graph.quantization_annotation();
+  *rest.mutable_metadata_props() = graph.metadata_props();
+  rest.mutable_unknown_fields()->MergeFrom(graph.unknown_fields());
+  return rest.SerializeAsString();
+}
+
 /// Exporters list their weights among the inputs: all of them did before IR 4. If none of the
 /// listed initializers looks like a weight, they are inputs with a default, such as a threshold.
-bool lists_weights_as_inputs(const GraphRecord& graph,
+bool lists_weights_as_inputs(const GraphProto& graph,
                              const std::unordered_set<std::string_view>& listed) {
-  if (listed.empty() || listed.size() == graph.initializers.size()) return true;
+  if (listed.empty() || std::ssize(listed) == graph.initializer_size()) return true;
   constexpr auto kWeighted = std::to_array<std::string_view>(
       {"BatchNormalization", "Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "RNN"});
-  return std::ranges::any_of(graph.nodes, [&](std::string_view bytes) {
-    const NodeRecord node = parse_node(bytes);
-    return node.inputs.size() > 1 && listed.contains(node.inputs[1]) &&
-           std::ranges::count(kWeighted, node.op_type);
+  return std::ranges::any_of(graph.node(), [&](const NodeProto& node) {
+    return node.input_size() > 1 && listed.contains(node.input(1)) &&
+           std::ranges::count(kWeighted, node.op_type());
   });
 }
 
 class ModelReader {
  public:
-  ModelReader(const ModelRecord& record, SourceFiles* files, Model& model)
-      : files_(files), model_(model) {
-    for (const FunctionRecord& function : record.functions) {
-      functions_[{function.domain, function.name, function.overload}].record = &function;
-      model.opsets.insert(function.opsets.begin(), function.opsets.end());
+  ModelReader(const proto::ModelProto& record, const TensorReader& tensors, Model& model)
+      : tensors_(tensors), model_(model) {
+    for (const FunctionProto& function : record.functions()) {
+      functions_[{domain_of(function.domain()), function.name(), function.overload()}].record =
+          &function;
+      model.opsets.merge(read_opsets(function.opset_import()));
     }
   }
 
-  void read_graph(std::string_view bytes, Graph& graph, const Scope* outer) {
-    const GraphRecord record = parse_graph(bytes);
-    graph.name = record.name;
-    graph.opaque = record.opaque;
+  void read_graph(const GraphProto& record, Graph& graph, const Scope* outer) {
+    graph.name = record.name();
+    graph.opaque = unread_fields(record);
     Scope scope{outer, outer ? outer->arguments : nullptr, outer ? outer->prefix : ""};
     read_inputs_and_initializers(record, graph, scope);
-    read_nodes(record.nodes, graph, nullptr, scope);
-    for (const std::string_view info_bytes : record.value_infos) {
-      ValueInfo info = read_value_info(info_bytes);
-      const auto found = scope.values.find(info.name);
+    read_nodes(record.node(), graph, nullptr, scope);
+    for (const proto::ValueInfoProto& info : record.value_info()) {
+      const auto found = scope.values.find(info.name());
       if (found != scope.values.end() && found->second->producer()) {
-        found->second->declared = std::move(info.declared);
+        found->second->declared = read_declared(info);
       }
     }
-    for (const std::string_view info_bytes : record.outputs) {
-      ValueInfo info = read_value_info(info_bytes);
-      Value* const* found = scope.find(info.name);
-      require(found && *found, "nothing produces the output ", quote(info.name));
+    for (const proto::ValueInfoProto& info : record.output()) {
+      Value* const* found = scope.find(info.name());
+      require(found && *found, "nothing produces the output ", quote(info.name()));
       Value& value = **found;
-      if (value.producer() && &value.graph() == &graph && has_type(info.declared)) {
-        value.declared = info.declared;
-      }
-      graph.add_output(value, {std::string(info.name), std::move(info.declared)});
+      DeclaredType declared = read_declared(info);
+      if (value.producer() && &value.graph() == &graph && info.has_type())
+        value.declared = declared;
+      graph.add_output(value, {info.name(), std::move(declared)});
     }
   }
 
  private:
   struct Function {
-    const FunctionRecord* record = nullptr;
+    const FunctionProto* record = nullptr;
     bool is_open = false;
     bool was_inlined = false;
   };
 
   struct PendingNode {
-    NodeRecord record;
+    const NodeProto* record;
     Node* node;
     Function* callee;
   };
 
-  void read_inputs_and_initializers(const GraphRecord& record, Graph& graph, Scope& scope) {
+  void read_inputs_and_initializers(const GraphProto& record, Graph& graph, Scope& scope) {
     std::vector<NamedTensor> initializers;
-    initializers.reserve(record.initializers.size() + record.sparse_initializers.size());
-    for (const std::string_view bytes : record.initializers) {
-      initializers.push_back(read_tensor(bytes, files_));
+    initializers.reserve(record.initializer_size() + record.sparse_initializer_size());
+    for (const auto& tensor : record.initializer()) {
+      initializers.push_back(tensors_.read(tensor));
+      count_if_read_before(&tensor, initializers.back().tensor.bytes(), scope);
     }
-    for (const std::string_view bytes : record.sparse_initializers) {
-      initializers.push_back(read_sparse_tensor(bytes, files_));
+    for (const auto& tensor : record.sparse_initializer()) {
+      initializers.push_back(tensors_.read(tensor));
     }
     std::unordered_set<std::string_view> initialized;
     for (const NamedTensor& initializer : initializers) initialized.insert(initializer.name);
 
-    std::vector<ValueInfo> inputs;
     std::unordered_set<std::string_view> listed;
-    for (const std::string_view bytes : record.inputs) {
-      const std::string_view name = inputs.emplace_back(read_value_info(bytes)).name;
-      if (initialized.contains(name)) listed.insert(name);
+    for (const proto::ValueInfoProto& input : record.input()) {
+      if (initialized.contains(input.name())) listed.insert(input.name());
     }
     const bool are_weights =
         graph.parent() || model_.ir_version < 4 || lists_weights_as_inputs(record, listed);
-    for (ValueInfo& input : inputs) {
-      if (are_weights && listed.contains(input.name)) continue;
-      Value& value = graph.add_input(cat(scope.prefix, input.name));
-      value.declared = std::move(input.declared);
-      scope.define(input.name, &value);
+    for (const proto::ValueInfoProto& input : record.input()) {
+      if (are_weights && listed.contains(input.name())) continue;
+      Value& value = graph.add_input(cat(scope.prefix, input.name()));
+      value.declared = read_declared(input);
+      scope.define(input.name(), &value);
     }
     for (auto& [name, tensor] : initializers) {
       if (!are_weights && listed.erase(name)) {
@@ -152,7 +185,8 @@ class ModelReader {
 
   /// Every name is defined before any is read or made up, so the order of the nodes does not
   /// matter, and a graph's names win over those of its subgraphs and functions.
-  void read_nodes(const Views& nodes, Graph& graph, Node* before, Scope& scope) {
+  void read_nodes(const RepeatedPtrField<NodeProto>& nodes, Graph& graph, Node* before,
+                  Scope& scope) {
     require(depth_++ <= limits::kNestingDepth,
             "its subgraphs and functions are nested deeper than ", "the limit of ",
             limits::kNestingDepth);
@@ -160,48 +194,50 @@ class ModelReader {
     require(inlined_nodes_ <= limits::kInlinedNodes,
             "its functions expand to more than the limit of ", limits::kInlinedNodes, " nodes");
     std::vector<PendingNode> pending;
-    for (const std::string_view bytes : nodes) {
-      NodeRecord record = parse_node(bytes);
-      count_repeated(scope.prefix.size() * (record.outputs.size() + 1));
-      if (record.op_type == "Constant" && record.domain.empty()) {
+    for (const NodeProto& record : nodes) {
+      count_repeated(scope.prefix.size() * (record.output_size() + 1));
+      if (record.op_type() == "Constant" && domain_of(record.domain()).empty()) {
         add_constant(record, graph, scope);
         continue;
       }
       Node& node = add_node(record, graph, before, scope);
-      const auto callee = functions_.find({record.domain, record.op_type, record.overload});
-      pending.push_back(
-          {std::move(record), &node, callee == functions_.end() ? nullptr : &callee->second});
+      const auto callee =
+          functions_.find({domain_of(record.domain()), record.op_type(), record.overload()});
+      pending.push_back({&record, &node, callee == functions_.end() ? nullptr : &callee->second});
     }
     for (const auto& [record, node, callee] : pending) {
-      connect_inputs(record, *node, scope);
-      if (!callee) read_attributes(record, *node, scope);
+      connect_inputs(*record, *node, scope);
+      if (!callee) read_attributes(*record, *node, scope);
     }
     for (const auto& [record, node, callee] : pending) {
-      if (callee) inline_call(*callee, record, *node, scope);
+      if (callee) inline_call(*callee, *record, *node, scope);
     }
     --depth_;
   }
 
-  void add_constant(const NodeRecord& record, Graph& graph, Scope& scope) {
-    require(record.outputs.size() == 1, "a Constant node has ", record.outputs.size(), " outputs");
-    const std::string_view name = record.outputs[0];
-    for (const AttributeRecord& attribute : record.attributes) {
+  void add_constant(const NodeProto& record, Graph& graph, Scope& scope) {
+    require(record.output_size() == 1, "a Constant node has ", record.output_size(), " outputs");
+    const std::string& name = record.output(0);
+    for (const AttributeProto& attribute : record.attribute()) {
       if (const std::optional<Argument> argument = scope.resolve(attribute)) {
-        Tensor tensor = read_constant(argument->record, files_);
+        Tensor tensor = tensors_.read_constant(*argument->record);
+        count_if_read_before(argument->record, tensor.bytes(), scope);
         return scope.define(name, &graph.add_constant(cat(scope.prefix, name), std::move(tensor)));
       }
     }
     fail("the Constant that makes ", quote(name), " has no value");
   }
 
-  Node& add_node(NodeRecord& record, Graph& graph, Node* before, Scope& scope) {
-    Node& node = graph.add_node(record.op_type, {}, before);
-    node.domain = record.domain;
-    if (!record.name.empty()) node.name = cat(scope.prefix, record.name);
+  Node& add_node(const NodeProto& record, Graph& graph, Node* before, Scope& scope) {
+    Node& node = graph.add_node(record.op_type(), {}, before);
+    node.domain = domain_of(record.domain());
+    if (!record.name().empty()) node.name = cat(scope.prefix, record.name());
     // The nodes of an inlined call belong to the module that the call came from.
-    node.metadata = record.metadata.empty() && before ? before->metadata : record.metadata;
-    node.opaque = std::move(record.opaque);
-    for (const std::string_view name : record.outputs) {
+    if (before && record.metadata_props().empty()) node.metadata = before->metadata;
+    for (const auto& entry : record.metadata_props())
+      node.metadata.emplace_back(entry.key(), entry.value());
+    node.opaque = unread_fields(record);
+    for (const std::string& name : record.output()) {
       if (name.empty()) {
         node.add_omitted_output();
       } else {
@@ -213,9 +249,9 @@ class ModelReader {
     return node;
   }
 
-  static void connect_inputs(const NodeRecord& record, Node& node, const Scope& scope) {
-    for (size_t i = 0; i < record.inputs.size(); ++i) {
-      const std::string_view name = record.inputs[i];
+  static void connect_inputs(const NodeProto& record, Node& node, const Scope& scope) {
+    for (int i = 0; i < record.input_size(); ++i) {
+      const std::string& name = record.input(i);
       Value* const* found = scope.find(name);
       if (!found && !name.empty()) {
         fail(node.describe(), " reads ", quote(name), ", which nothing defines");
@@ -224,21 +260,32 @@ class ModelReader {
     }
   }
 
-  void read_attributes(const NodeRecord& record, Node& node, const Scope& scope) {
+  void read_attributes(const NodeProto& record, Node& node, const Scope& scope) {
     std::unordered_set<std::string_view> seen;
-    for (const AttributeRecord& attribute : record.attributes) {
-      if (!seen.insert(attribute.name).second) {
-        fail(node.describe(), " has the attribute ", quote(attribute.name), " twice");
+    for (const AttributeProto& attribute : record.attribute()) {
+      if (!seen.insert(attribute.name()).second) {
+        fail(node.describe(), " has the attribute ", quote(attribute.name()), " twice");
       }
       const std::optional<Argument> argument = scope.resolve(attribute);
       if (!argument) continue;
-      if (!attribute.reference.empty()) count_repeated(argument->record.bytes.size());
-      if (argument->record.kind == fields::attribute::kGraph) {
-        read_graph(argument->record.payload, node.add_subgraph(attribute.name), argument->scope);
-      } else {
-        node.attributes.set(attribute.name, read_attribute(argument->record, files_));
+      const AttributeProto& given = *argument->record;
+      if (&given != &attribute) count_repeated(given.ByteSizeLong());
+      if (given.has_g()) {
+        read_graph(given.g(), node.add_subgraph(attribute.name()), argument->scope);
+        continue;
       }
+      Attribute value = tensors_.read(given);
+      if (const auto* tensor = std::get_if<Tensor>(&value))
+        count_if_read_before(&given, tensor->bytes(), scope);
+      if (const auto* opaque = std::get_if<OpaqueAttribute>(&value))
+        count_if_read_before(&given, opaque->bytes, scope);
+      node.attributes.set(attribute.name(), std::move(value));
     }
+  }
+
+  /// A large tensor is not part of its node's size.
+  void count_if_read_before(const Proto* record, std::string_view bytes, const Scope& scope) {
+    if (scope.arguments && !read_in_functions_.insert(record).second) count_repeated(bytes.size());
   }
 
   void count_repeated(size_t bytes) {
@@ -247,75 +294,101 @@ class ModelReader {
             "its functions expand to more than the limit of ", limits::kInlinedBytes >> 20, " MiB");
   }
 
-  void inline_call(Function& callee, const NodeRecord& record, Node& call, Scope& caller) {
-    const FunctionRecord& function = *callee.record;
+  void inline_call(Function& callee, const NodeProto& record, Node& call, Scope& caller) {
+    const FunctionProto& function = *callee.record;
     if (std::exchange(callee.is_open, true)) {
-      fail("the function ", quote(function.name), " calls itself");
+      fail("the function ", quote(function.name()), " calls itself");
     }
     if (std::exchange(callee.was_inlined, true)) {
-      for (const std::string_view node : function.nodes) count_repeated(node.size());
+      for (const NodeProto& node : function.node()) count_repeated(node.ByteSizeLong());
     }
-    if (record.inputs.size() > function.inputs.size() ||
-        record.outputs.size() > function.outputs.size()) {
+    if (record.input_size() > function.input_size() ||
+        record.output_size() > function.output_size()) {
       fail(call.describe(), " has more inputs or outputs than its function");
     }
     const Scope nowhere;
     Arguments arguments;
-    for (const AttributeRecord& attribute : record.attributes) {
-      if (const auto argument = caller.resolve(attribute)) arguments[attribute.name] = *argument;
+    for (const AttributeProto& attribute : record.attribute()) {
+      if (const auto argument = caller.resolve(attribute)) arguments[attribute.name()] = *argument;
     }
-    for (const AttributeRecord& attribute : function.default_attributes) {
-      arguments.emplace(attribute.name, Argument{attribute, &nowhere});
+    for (const AttributeProto& attribute : function.attribute_proto()) {
+      arguments.emplace(attribute.name(), Argument{&attribute, &nowhere});
     }
     Scope body{nullptr, &arguments,
-               cat(call.name.empty() ? cat(caller.prefix, function.name) : call.name, '/')};
-    for (size_t i = 0; i < function.inputs.size(); ++i) {
-      body.define(function.inputs[i], call.input(i));
+               cat(call.name.empty() ? cat(caller.prefix, function.name()) : call.name, '/')};
+    for (int i = 0; i < function.input_size(); ++i) {
+      body.define(function.input(i), call.input(i));
     }
     const ValueId first_new_value = model_.value_id_limit();
-    read_nodes(function.nodes, call.graph(), &call, body);
+    read_nodes(function.node(), call.graph(), &call, body);
 
     std::unordered_set<const Value*> returned;
-    for (size_t i = 0; i < record.outputs.size(); ++i) {
+    for (int i = 0; i < record.output_size(); ++i) {
       if (!call.output(i)) continue;
-      Value* result = body.values[function.outputs[i]];
-      require(result, "nothing produces the output ", quote(function.outputs[i]),
-              " of the function ", quote(function.name));
+      Value* result = body.values[function.output(i)];
+      require(result, "nothing produces the output ", quote(function.output(i)),
+              " of the function ", quote(function.name()));
       if (result->id() < first_new_value || !returned.insert(result).second) {
         result = &call.graph().add_op("Identity", {result}, body.prefix, &call);
       }
       call.output(i)->hand_over_to(*result);
-      caller.values[record.outputs[i]] = result;
+      caller.values[record.output(i)] = result;
     }
     call.graph().remove_node(call);
     callee.is_open = false;
   }
 
-  SourceFiles* files_;
+  const TensorReader& tensors_;
   Model& model_;
   std::map<std::array<std::string_view, 3>, Function> functions_;
+  std::unordered_set<const Proto*> read_in_functions_;
   int depth_ = 0;
   int64_t inlined_nodes_ = 0;
   int64_t repeated_bytes_ = 0;
 };
 
-}  // namespace
-
-std::unique_ptr<Model> read_model(std::string_view bytes, SourceFiles* files) {
-  const ModelRecord record = parse_model(bytes);
-  require<WireError>(record.graph, bytes.empty() ? "it is empty" : "it has no graph");
-  // The imports follow the graph, so they are what a file that was cut between records lacks.
-  require<WireError>(!record.opsets.empty() || record.ir_version < 3, "it imports no opset");
+std::unique_ptr<Model> build_model(proto::ModelProto& record, const TensorReader& tensors) {
   auto model = std::make_unique<Model>();
-  model->ir_version = record.ir_version;
-  model->opaque = record.opaque;
-  model->opsets = record.opsets;
-  ModelReader reader(record, files, *model);
-  model->opsets.emplace("", record.opsets.empty() ? 1 : kOldestOpset);
-  reader.read_graph(*record.graph, model->graph(), nullptr);
+  model->ir_version = record.ir_version();
+  model->opsets = read_opsets(record.opset_import());
+  ModelReader reader(record, tensors, *model);
+  model->opsets.emplace("", record.opset_import().empty() ? 1 : kOldestOpset);
+  reader.read_graph(record.graph(), model->graph(), nullptr);
+  record.clear_ir_version();
+  record.clear_opset_import();
+  record.clear_graph();
+  record.clear_functions();
+  record.clear_training_info();  // it updates weights that will no longer be there
+  model->opaque = record.SerializeAsString();
+  return model;
+}
+
+std::unique_ptr<Model> build_model(SourceFiles& files) {
+  require<WireError>(!files.model_file()->bytes().empty(), "it is empty");
+  google::protobuf::Arena arena;
+  auto& record = *google::protobuf::Arena::Create<proto::ModelProto>(&arena);
+  const TensorReader tensors(files, record);
+  require<WireError>(record.has_graph(), "it has no graph");
+  // The imports follow the graph, so they are what a file that was cut between records lacks.
+  require<WireError>(!record.opset_import().empty() || record.ir_version() < 3,
+                     "it imports no opset");
+  return build_model(record, tensors);
+}
+
+std::unique_ptr<Model> sorted_and_raised(std::unique_ptr<Model> model) {
   model->graph().sort_nodes();
   raise_opset(*model, kOldestOpset);
   return model;
+}
+
+}  // namespace
+
+std::unique_ptr<Model> read_model(SourceFiles& files) {
+  return sorted_and_raised(build_model(files));
+}
+
+std::unique_ptr<Model> read_model(proto::ModelProto record) {
+  return sorted_and_raised(build_model(record, {}));
 }
 
 }  // namespace onnxquant

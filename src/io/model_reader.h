@@ -1,15 +1,18 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 
 #include "onnxquant/ir/model.h"
 #include "source_files.h"
 
+namespace ONNX_NAMESPACE {
+class ModelProto;
+}
+
 namespace onnxquant {
 
-/// Builds the model that a ModelProto's bytes describe, as load_model() promises it. See
-/// read_tensor() for `files`.
-std::unique_ptr<Model> read_model(std::string_view bytes, SourceFiles* files);
+/// These build the model that a file or a message describes, as load_model() promises it.
+std::unique_ptr<Model> read_model(SourceFiles& files);
+std::unique_ptr<Model> read_model(ONNX_NAMESPACE::ModelProto record);
 
 }  // namespace onnxquant

@@ -6,6 +6,10 @@
 #include "onnxquant/ir/model.h"
 #include "wire.h"
 
+namespace ONNX_NAMESPACE {
+class AttributeProto;
+}
+
 namespace onnxquant {
 
 /// The model must outlive this, since the messages refer to its weights.
@@ -17,7 +21,6 @@ struct EncodedModel {
 /// If `data_location` is not empty, large weights go into the external data, under that file name.
 EncodedModel write_model(const Model& model, std::string_view data_location);
 
-Message write_tensor(std::string_view name, const Tensor& tensor);
-Message write_attribute(std::string_view name, const Attribute& attribute);
+ONNX_NAMESPACE::AttributeProto write_attribute(const std::string& name, const Attribute& attribute);
 
 }  // namespace onnxquant

@@ -1,12 +1,8 @@
 // Everything that needs libonnx's operator schemas, whose headers are slow to compile.
 #include "schemas.h"
 
-// Under ThreadSanitizer, protobuf gives each message a member that a prebuilt libonnx lacks.
-#if defined(__SANITIZE_THREAD__) && __has_include(<absl/base/config.h>)
-#include <absl/base/config.h>
-#undef ABSL_HAVE_THREAD_SANITIZER
-#endif
-
+#include "proto.h"
+// After proto.h, which sets the sanitizers' macros.
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
@@ -21,7 +17,6 @@ namespace {
 
 using Schema = ONNX_NAMESPACE::OpSchema;
 using Registry = ONNX_NAMESPACE::OpSchemaRegistry;
-namespace proto = ONNX_NAMESPACE;
 
 const Schema* schema_of(const Node& node) {
   return Registry::Schema(node.op_type, node.opset(), node.domain);
@@ -36,15 +31,14 @@ proto::NodeProto& add_call(proto::GraphProto& graph, const Node& node,
     call.add_input(node.input(i) ? cat("input", i) : "");
     if (!node.input(i)) continue;
     const DeclaredType type = i < input_types.size() ? declare(input_types[i]) : DeclaredType();
-    std::ignore =
-        graph.add_input()->ParseFromString(write_value_info(call.input(i), type).to_string());
+    *graph.add_input() = write_value_info(call.input(i), type);
   }
   for (size_t i = 0; i < node.outputs().size(); ++i) {
     call.add_output(node.output(i) ? cat("output", i) : "");
     if (node.output(i)) graph.add_output()->set_name(call.output(i));
   }
   for (const auto& [name, value] : node.attributes.entries()) {
-    std::ignore = call.add_attribute()->ParseFromString(write_attribute(name, value).to_string());
+    *call.add_attribute() = write_attribute(name, value);
   }
   return call;
 }
@@ -107,7 +101,7 @@ std::unique_ptr<Model> expand_function(const Node& node, std::span<const Type> i
   body.set_name(node.op_type);
   *model.mutable_opset_import() = body.opset_import();
   model.set_ir_version(proto::IR_VERSION);
-  return read_model(model.SerializeAsString(), nullptr);
+  return read_model(std::move(model));
 }
 
 const std::vector<std::string>& standard_operators() {

@@ -1,23 +1,19 @@
 #pragma once
 
-#include <string_view>
+#include <string>
 
 #include "onnxquant/ir/type.h"
-#include "wire.h"
+
+namespace ONNX_NAMESPACE {
+class ValueInfoProto;
+}
 
 namespace onnxquant {
 
-struct ValueInfo {
-  std::string_view name;
-  DeclaredType declared;
-  /// Some exporters write -1 for a size that varies, and onnx's checker takes it for a size.
-  bool has_negative_size = false;
-};
+DeclaredType read_declared(const ONNX_NAMESPACE::ValueInfoProto& info);
+ONNX_NAMESPACE::ValueInfoProto write_value_info(const std::string& name,
+                                                const DeclaredType& declared);
 
-ValueInfo read_value_info(std::string_view record);
-Message write_value_info(std::string_view name, const DeclaredType& declared);
-
-bool has_type(const DeclaredType& declared);
 /// The name under which the file declared it, or nothing.
 std::string name_in_file(const DeclaredType& declared);
 

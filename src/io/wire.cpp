@@ -1,105 +1,118 @@
 #include "wire.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
-#include <cstring>
+#include <climits>
+
+#include "onnxquant/support/limits.h"
+#include "proto.h"
+// After proto.h, which sets the sanitizers' macros.
+#include <google/protobuf/io/coded_stream.h>
 
 namespace onnxquant {
 namespace {
 
+using google::protobuf::FieldDescriptor;
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+
 static_assert(std::endian::native == std::endian::little, "ONNX files are little-endian");
 
-constexpr std::string_view kEndsEarly = "it ends in the middle of a record";
+enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+
+/// A subgraph is three messages deep, and protobuf's own limit is 100. This one is generous, so
+/// that the reader can say which limit a model is over.
+constexpr int kDeepestMessage = 8 * limits::kNestingDepth;
 constexpr std::string_view kMalformed = "its bytes do not follow the format";
 
-uint64_t take_varint(std::string_view& rest) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64; shift += 7) {
-    require<WireError>(!rest.empty(), kEndsEarly);
-    const auto byte = static_cast<uint8_t>(rest.front());
-    rest.remove_prefix(1);
-    value |= uint64_t{byte & 0x7fu} << shift;
-    if (byte < 0x80) return value;
-  }
-  fail<WireError>(kMalformed);
+CodedInputStream stream_of(std::string_view bytes) {
+  return CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                          static_cast<int>(std::min<size_t>(bytes.size(), INT_MAX)));
 }
 
-std::string_view take_bytes(std::string_view& rest, uint64_t count) {
-  require<WireError>(count <= rest.size(), kEndsEarly);
-  const std::string_view taken = rest.substr(0, count);
-  rest.remove_prefix(count);
-  return taken;
+/// Takes a field off the front. Returns its number and, unless it is a varint, its contents.
+std::pair<int, std::string_view> take_field(std::string_view& rest) {
+  CodedInputStream stream = stream_of(rest);
+  const uint32_t tag = stream.ReadTag();
+  const uint32_t type = tag & 7;
+  const bool is_fixed = type == kFixed32 || type == kFixed64;
+  require<WireError>(tag >= 8 && (is_fixed || type == kVarint || type == kDelimited), kMalformed);
+  uint64_t length = type == kFixed32 ? 4 : 8;
+  const bool has_header = is_fixed || stream.ReadVarint64(&length);
+  if (type == kVarint) length = 0;
+  rest.remove_prefix(stream.CurrentPosition());
+  require<WireError>(has_header && length <= rest.size(), "it ends in the middle of a record");
+  const std::string_view contents = rest.substr(0, length);
+  rest.remove_prefix(length);
+  return {static_cast<int>(tag >> 3), contents};
 }
 
-std::string_view take_payload(std::string_view& rest, uint64_t encoding) {
-  const std::string_view start = rest;
-  switch (encoding) {
-    case Field::kVarint:
-      take_varint(rest);
-      return start.substr(0, start.size() - rest.size());
-    case Field::kFixed64:
-      return take_bytes(rest, 8);
-    case Field::kDelimited:
-      return take_bytes(rest, take_varint(rest));
-    case Field::kFixed32:
-      return take_bytes(rest, 4);
-    default:
-      fail<WireError>(kMalformed);
+void parse_around(std::string_view bytes, Proto& message, UnparsedTensors& unparsed, int depth) {
+  require<WireError>(depth < kDeepestMessage, kMalformed);
+  if (message.GetDescriptor() == proto::TensorProto::descriptor()) {
+    unparsed[&message] = bytes;
+    return;
   }
+  parse_except(bytes, message, [&](int number, std::string_view contents) {
+    const FieldDescriptor* field = message.GetDescriptor()->FindFieldByNumber(number);
+    // Setting a member of a oneof would free another, and none holds a tensor.
+    if (!field || !field->message_type() || field->containing_oneof()) return false;
+    const auto& reflection = *message.GetReflection();
+    parse_around(contents,
+                 field->is_repeated() ? *reflection.AddMessage(&message, field)
+                                      : *reflection.MutableMessage(&message, field),
+                 unparsed, depth + 1);
+    return true;
+  });
 }
 
 }  // namespace
 
-int64_t Field::integer() const {
-  require<WireError>(encoding == kVarint, kMalformed);
-  std::string_view rest = payload;
-  return static_cast<int64_t>(take_varint(rest));
+void parse(std::string_view bytes, Proto& message) {
+  require<WireError>(bytes.size() <= INT_MAX, "it is over protobuf's limit of 2 GiB");
+  CodedInputStream stream = stream_of(bytes);
+  stream.SetRecursionLimit(kDeepestMessage);
+  require<WireError>(message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage(),
+                     kMalformed);
 }
 
-std::string_view Field::bytes() const {
-  require<WireError>(encoding == kDelimited, kMalformed);
-  return payload;
-}
-
-void Field::for_each_integer(FunctionRef<void(int64_t)> visit) const {
-  for (std::string_view rest = encoding == kVarint ? payload : bytes(); !rest.empty();) {
-    visit(static_cast<int64_t>(take_varint(rest)));
+void parse_except(std::string_view bytes, Proto& message,
+                  FunctionRef<bool(int, std::string_view)> take) {
+  std::string_view unmerged = bytes;
+  while (!bytes.empty()) {
+    const size_t before = unmerged.size() - bytes.size();
+    const auto [number, contents] = take_field(bytes);
+    if (contents.size() < kSmallestMappedTensor) continue;
+    parse(unmerged.substr(0, before), message);
+    unmerged = take(number, contents) ? bytes : unmerged.substr(before);
   }
+  parse(unmerged, message);
 }
 
-void Field::append_to(std::vector<int64_t>& integers) const {
-  for_each_integer([&](int64_t value) { integers.push_back(value); });
+UnparsedTensors parse_around_tensors(std::string_view bytes, Proto& message) {
+  UnparsedTensors unparsed;
+  parse_around(bytes, message, unparsed, 0);
+  return unparsed;
 }
 
-void Field::append_to(std::vector<float>& floats) const {
-  for (std::string_view rest = encoding == kFixed32 ? payload : bytes(); !rest.empty();) {
-    std::memcpy(&floats.emplace_back(), take_bytes(rest, sizeof(float)).data(), sizeof(float));
-  }
+void Message::append(const Proto& fields) {
+  const size_t before = copied_.size();
+  require(fields.AppendToString(&copied_), "a node's attributes are over ONNX's limit of 2 GiB");
+  size_ += copied_.size() - before;
 }
 
-void for_each_field(std::string_view message, FunctionRef<void(const Field&)> visit) {
-  while (!message.empty()) {
-    const std::string_view start = message;
-    const uint64_t tag = take_varint(message);
-    require<WireError>(tag >> 3 != 0 && tag <= UINT32_MAX, kMalformed);
-    const std::string_view payload = take_payload(message, tag & 7);
-    visit({static_cast<int>(tag >> 3), static_cast<Field::Encoding>(tag & 7), payload,
-           start.substr(0, start.size() - message.size())});
-  }
+void Message::append(std::string_view bytes) {
+  copied_ += bytes;
+  size_ += bytes.size();
 }
 
-void Message::add_integer(int number, int64_t value) {
-  append_varint(number << 3 | Field::kVarint);
-  append_varint(value);
-}
-
-void Message::add_float(int number, float value) {
-  append_varint(number << 3 | Field::kFixed32);
-  append({reinterpret_cast<const char*>(&value), sizeof value});
-}
-
-void Message::add_bytes(int number, std::string_view bytes) {
-  append_header(number, bytes.size());
-  append(bytes);
+void Message::append_view(std::string_view bytes) {
+  // Each view costs a system call when it is written.
+  constexpr size_t kSmallestView = 4096;
+  if (bytes.size() < kSmallestView) return append(bytes);
+  views_.push_back({copied_.size(), bytes});
+  size_ += bytes.size();
 }
 
 void Message::add_view(int number, std::string_view bytes) {
@@ -116,19 +129,6 @@ void Message::add_message(int number, const Message& message) {
   size_ += message.size_;
 }
 
-void Message::append(std::string_view bytes) {
-  copied_ += bytes;
-  size_ += bytes.size();
-}
-
-void Message::append_view(std::string_view bytes) {
-  // Each view costs a system call when it is written.
-  constexpr size_t kSmallestView = 4096;
-  if (bytes.size() < kSmallestView) return append(bytes);
-  views_.push_back({copied_.size(), bytes});
-  size_ += bytes.size();
-}
-
 void Message::write(FunctionRef<void(std::string_view)> sink) const {
   const std::string_view copied = copied_;
   size_t written = 0;
@@ -140,21 +140,11 @@ void Message::write(FunctionRef<void(std::string_view)> sink) const {
   sink(copied.substr(written));
 }
 
-std::string Message::to_string() const {
-  std::string bytes;
-  write([&](std::string_view part) { bytes += part; });
-  return bytes;
-}
-
-void Message::append_varint(uint64_t value) {
-  for (; value >= 0x80; value >>= 7, ++size_) copied_ += static_cast<char>(value | 0x80);
-  copied_ += static_cast<char>(value);
-  ++size_;
-}
-
 void Message::append_header(int number, uint64_t length) {
-  append_varint(number << 3 | Field::kDelimited);
-  append_varint(length);
+  std::array<uint8_t, 16> header{};
+  uint8_t* end = CodedOutputStream::WriteTagToArray(number << 3 | kDelimited, header.data());
+  end = CodedOutputStream::WriteVarint64ToArray(length, end);
+  append({reinterpret_cast<const char*>(header.data()), static_cast<size_t>(end - header.data())});
 }
 
 }  // namespace onnxquant

@@ -1,15 +1,27 @@
-// Protobuf's wire format, without its classes: they would copy every weight into a string.
+// Takes large tensors past protobuf's classes, which copy each one into a string. `dynamic` peaks
+// at 0.52 GB on a file of 0.54 GB (32 MatMuls), and at 1.62 GB if libprotobuf parses the weights
+// too. Everything else is parsed and serialized by libprotobuf.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/function_ref.h"
 
+namespace google::protobuf {
+class Message;
+}
+
 namespace onnxquant {
+
+using Proto = google::protobuf::Message;
+
+/// A smaller one is copied.
+constexpr size_t kSmallestMappedTensor = 16 << 10;
 
 /// Bytes that are not a protobuf message.
 class WireError : public Error {
@@ -17,43 +29,35 @@ class WireError : public Error {
   using Error::Error;
 };
 
-/// One field of an encoded message. It points into the message's bytes.
-struct Field {
-  enum Encoding { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+/// Merges the bytes into the message.
+void parse(std::string_view bytes, Proto& message);
+/// The same, except for the large fields that `take` accepts. It gets each one's number and
+/// contents, after all before it has been merged.
+void parse_except(std::string_view bytes, Proto& message,
+                  FunctionRef<bool(int, std::string_view)> take);
 
-  /// These throw if the field is encoded as something else.
-  int64_t integer() const;
-  std::string_view bytes() const;
-  /// The elements of a repeated field, whether or not it is packed.
-  void for_each_integer(FunctionRef<void(int64_t)> visit) const;
-  void append_to(std::vector<int64_t>& integers) const;
-  void append_to(std::vector<float>& floats) const;
+/// The bytes of each TensorProto that was left empty.
+using UnparsedTensors = std::unordered_map<const Proto*, std::string_view>;
+/// Parses all but the large tensors, at any depth.
+UnparsedTensors parse_around_tensors(std::string_view bytes, Proto& message);
 
-  int number = 0;
-  Encoding encoding = kVarint;
-  std::string_view payload;
-  /// With its tag and length, ready to be written again.
-  std::string_view record;
-};
-
-void for_each_field(std::string_view message, FunctionRef<void(const Field&)> visit);
-
-/// Bytes to be written. Large parts are referred to rather than copied.
+/// Bytes to be written. Messages that follow each other merge, so one can be put together from
+/// parts, of which the large ones are referred to rather than copied.
 class Message {
  public:
-  void add_integer(int number, int64_t value);
-  void add_float(int number, float value);
-  void add_bytes(int number, std::string_view bytes);
-  /// The bytes must outlive the message.
-  void add_view(int number, std::string_view bytes);
-  void add_message(int number, const Message& message);
-  /// These append bytes as they are, with no tag.
+  Message() = default;
+  explicit Message(const Proto& fields) { append(fields); }
+
+  /// These append what they are given, with no tag. A view must outlive the message.
+  void append(const Proto& fields);
   void append(std::string_view bytes);
   void append_view(std::string_view bytes);
+  /// These append the field with that number.
+  void add_view(int number, std::string_view bytes);
+  void add_message(int number, const Message& message);
 
   uint64_t size() const { return size_; }
   void write(FunctionRef<void(std::string_view)> sink) const;
-  std::string to_string() const;
 
  private:
   struct View {
@@ -62,7 +66,6 @@ class Message {
     std::string_view bytes;
   };
 
-  void append_varint(uint64_t value);
   void append_header(int number, uint64_t length);
 
   std::string copied_;

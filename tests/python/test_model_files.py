@@ -132,6 +132,56 @@ def test_sparse_and_typed_tensors_load(tmp_path):
     assert "index 1 is out of range" in refusal(model, tmp_path / "bad")
 
 
+def stored_forms(array):
+    """A large tensor in each of the ways in which a file may hold it."""
+    element = helper.np_dtype_to_tensor_dtype(array.dtype)
+    yield numpy_helper.from_array(array, "w")
+    yield helper.make_tensor("w", element, array.shape, array)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int8", "int64", "uint32"])
+def test_large_tensors_are_read_wherever_they_are(tmp_path, dtype):
+    array = np.abs(noise(20_000) * 20).astype(dtype)
+    for tensor in stored_forms(array):
+        body = "y = my.Op<body = b () => (float[2] r) { r = my.Op(w) }>(x, c) c = Constant()"
+        model = make_model(f"{HEAD} {{ {body} }}", domains={"my": 1})
+        holder, constant = model.graph.node
+        holder.attribute[0].g.initializer.append(tensor)
+        constant.attribute.append(helper.make_attribute("value", tensor))
+        sparse = helper.make_sparse_tensor(
+            tensor, numpy_helper.from_array(np.arange(20_000)), [20_000]
+        )
+        holder.attribute.extend(map(helper.make_attribute, "tls", (tensor, [tensor], sparse)))
+        result = preprocess(model, tmp_path).graph
+        one, many, rare, body = result.node[0].attribute
+        assert (many.tensors[0], rare.sparse_tensor) == (tensor, sparse)
+        for found in (one.t, body.g.initializer[0], result.initializer[0]):
+            np.testing.assert_array_equal(numpy_helper.to_array(found), array, strict=True)
+
+
+def field(number, contents):
+    """Any bytes under a number below 16, whose tag takes one byte."""
+    return bytes([number << 3 | 2]) + onnx.TensorProto(raw_data=contents).SerializeToString()[1:]
+
+
+@pytest.mark.parametrize("cut", [10, 5000, 9990])
+def test_floats_may_come_in_several_runs(tmp_path, cut):
+    """Encoded messages that follow each other merge, as a streaming writer's do."""
+    array = noise(10_000)
+    first = onnx.TensorProto(name="w", data_type=1, dims=[10_000], float_data=array[:cut])
+    tensor = (
+        first.SerializeToString() + onnx.TensorProto(float_data=array[cut:]).SerializeToString()
+    )
+    graph = field(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, tensor)
+    model = make_model("g (float[1] x) => (float[10000] y) { y = Add(x, w) }")
+    (tmp_path / "m.onnx").write_bytes(
+        model.SerializeToString() + field(onnx.ModelProto.GRAPH_FIELD_NUMBER, graph)
+    )
+    onnxquant("preprocess", tmp_path / "m.onnx")
+    (weight,) = onnx.load(tmp_path / "m.pre.onnx").graph.initializer
+    np.testing.assert_array_equal(numpy_helper.to_array(weight), array)
+
+
 def test_listed_weights_are_constants_and_other_defaults_stay_inputs(tmp_path):
     def inputs_after(listed):
         text = f"g (float[2,2] x, {listed}) => (float[2,2] y) {{ m = MatMul(x, w) y = Max(m, t) }}"
