@@ -62,12 +62,8 @@ void LayerMeasurement::merge(const LayerMeasurement& other) {
   input_values.insert(input_values.end(), other.input_values.begin(), other.input_values.end());
 }
 
-LayerMeter::LayerMeter(const std::vector<Segment>& segments, size_t values_kept)
-    : segments_(segments),
-      values_kept_(values_kept),
-      waiting_(segments.size()),
-      expected_(segments.size()),
-      measurements_(segments.size()) {
+SegmentRunner::SegmentRunner(std::span<const Segment> segments)
+    : segments_(segments), waiting_(segments.size()) {
   for (size_t index = 0; index < segments.size(); ++index) {
     for (const SharedValue& input : segments[index].inputs) {
       readers_.emplace(input.reference->id(), index);
@@ -76,32 +72,13 @@ LayerMeter::LayerMeter(const std::vector<Segment>& segments, size_t values_kept)
   }
 }
 
-void LayerMeter::switch_to_quantized_run() {
-  in_float_run_ = false;
-  waiting_.clear();
-  readers_.clear();
-  makers_.clear();
-  for (size_t index = 0; index < segments_.size(); ++index) {
-    makers_.emplace(segments_[index].output.quantized->id(), index);
-  }
-}
-
-bool LayerMeter::wants(const Value& value) const {
+bool SegmentRunner::wants(const Value& value) const {
   return readers_.contains(value.id()) || makers_.contains(value.id());
 }
 
-void LayerMeter::on_value(const Value& value, Tensor& tensor) {
+void SegmentRunner::on_value(const Value& value, Tensor& tensor) {
   for (auto [entry, end] = makers_.equal_range(value.id()); entry != end; ++entry) {
-    const size_t index = entry->second;
-    if (in_float_run_) {
-      measure_alone(index, tensor);
-      // In a loop, the last trip stands for the others.
-      expected_[index] = thinned(tensor, kOutputValuesKept);
-    } else if (const std::vector<float> actual = thinned(tensor, kOutputValuesKept);
-               actual.size() == expected_[index].size()) {
-      measurements_[index].cumulative = {};
-      measurements_[index].cumulative.add(expected_[index], actual);
-    }
+    run_segment(entry->second, tensor);
   }
   for (auto [entry, end] = readers_.equal_range(value.id()); entry != end; ++entry) {
     for (const SharedValue& input : segments_[entry->second].inputs) {
@@ -110,11 +87,13 @@ void LayerMeter::on_value(const Value& value, Tensor& tensor) {
   }
 }
 
-void LayerMeter::measure_alone(size_t index, const Tensor& expected) {
+void SegmentRunner::run_segment(size_t index, Tensor& exact) {
   const Segment& segment = segments_[index];
   // A body's next trip needs what it captured again.
   const bool in_body = segment.layer->graph().parent() != nullptr;
   Tensors known = in_body ? waiting_[index] : std::exchange(waiting_[index], {});
+  Tensor data;
+  Tensor result;
   try {
     for (const Node* node : segment.nodes) {
       std::vector<Datum> inputs;
@@ -123,20 +102,52 @@ void LayerMeter::measure_alone(size_t index, const Tensor& expected) {
                          : input->constant() ? *input->constant()
                                              : known[input->id()]);
       }
-      if (node == segment.input_quantizer) record_input(inputs[0].tensor(), measurements_[index]);
+      if (node == segment.input_quantizer) data = inputs[0].tensor();
       const std::vector<Datum> outputs = run_node(*node, std::move(inputs));
       for (size_t i = 0; i < outputs.size(); ++i) {
         if (node->output(i)) known[node->output(i)->id()] = outputs[i];
       }
     }
-    measurements_[index].local.add(expected, known[segment.output.quantized->id()].tensor());
+    result = known[segment.output.quantized->id()].tensor();
   } catch (const Error&) {
     // Another tool may have given a shared name to a different tensor.
-    ++measurements_[index].local.mismatches;
+    data = {};
+  }
+  on_segment(index, exact, result, data);
+}
+
+LayerMeter::LayerMeter(std::span<const Segment> segments, size_t values_kept)
+    : SegmentRunner(segments),
+      values_kept_(values_kept),
+      expected_(segments.size()),
+      measurements_(segments.size()) {
+  for (size_t index = 0; index < segments.size(); ++index) {
+    ends_.emplace(segments[index].output.quantized->id(), index);
   }
 }
 
-void LayerMeter::record_input(const Tensor& input, LayerMeasurement& measurement) const {
+bool LayerMeter::wants(const Value& value) const {
+  return in_float_run_ ? SegmentRunner::wants(value) : ends_.contains(value.id());
+}
+
+void LayerMeter::on_value(const Value& value, Tensor& tensor) {
+  if (in_float_run_) return SegmentRunner::on_value(value, tensor);
+  for (auto [entry, end] = ends_.equal_range(value.id()); entry != end; ++entry) {
+    const std::vector<float> actual = thinned(tensor, kOutputValuesKept);
+    if (actual.size() != expected_[entry->second].size()) continue;
+    ErrorEnergy& cumulative = measurements_[entry->second].cumulative;
+    cumulative = {};
+    cumulative.add(expected_[entry->second], actual);
+  }
+}
+
+void LayerMeter::on_segment(size_t index, Tensor& exact, const Tensor& quantized,
+                            const Tensor& input) {
+  LayerMeasurement& measurement = measurements_[index];
+  measurement.local.add(exact, quantized);
+  // In a loop, the last trip stands for the others.
+  expected_[index] = thinned(exact, kOutputValuesKept);
+  if (!input.is_defined()) return;
   const Tensor floats = input.cast(DataType::kFloat);
   Range range{HUGE_VALF, -HUGE_VALF};
   for (const float value : floats.values<float>()) {
@@ -146,28 +157,18 @@ void LayerMeter::record_input(const Tensor& input, LayerMeasurement& measurement
   measurement.input_values = thinned(floats, values_kept_);
 }
 
-std::vector<LayerError> rank_layers(const std::vector<Segment>& segments,
-                                    const std::vector<LayerMeasurement>& measurements) {
-  std::vector<LayerError> layers;
-  for (size_t index = 0; index < segments.size(); ++index) {
-    const Segment& segment = segments[index];
-    const LayerMeasurement& measurement = measurements[index];
-    if (!measurement.local.sqnr_db()) continue;
-    const Node& layer = *segment.layer;
-    LayerError& error = layers.emplace_back();
-    error.node = layer.name.empty() ? segment.output.reference->name() : layer.name;
-    error.op_type = layer.op_type;
-    error.position = static_cast<int64_t>(layers.size()) - 1;
-    error.local_sqnr_db = *measurement.local.sqnr_db();
-    error.cumulative_sqnr_db = measurement.cumulative.sqnr_db();
-    if (!segment.inputs.empty()) error.input = segment.inputs[0].reference->name();
-    error.input_range = range_of_quantizer(segment.input_quantizer);
-    if (error.input_range && measurement.observed) {
-      error.histogram = histogram_of(measurement, *error.input_range);
-    }
+LayerError describe_layer(const Segment& segment, const LayerMeasurement& measurement) {
+  const Node& layer = *segment.layer;
+  LayerError error{.node = layer.name.empty() ? segment.output.reference->name() : layer.name,
+                   .op_type = layer.op_type,
+                   .local_sqnr_db = *measurement.local.sqnr_db(),
+                   .cumulative_sqnr_db = measurement.cumulative.sqnr_db(),
+                   .input_range = range_of_quantizer(segment.input_quantizer)};
+  if (!segment.inputs.empty()) error.input = segment.inputs[0].reference->name();
+  if (error.input_range && measurement.observed) {
+    error.histogram = histogram_of(measurement, *error.input_range);
   }
-  std::ranges::stable_sort(layers, {}, &LayerError::local_sqnr_db);
-  return layers;
+  return error;
 }
 
 }  // namespace onnxquant

@@ -98,10 +98,11 @@ class ProbeFinder {
   }
 
   void judge_inputs(const Node& node) {
-    for (const Value* input : node.inputs()) {
+    for (size_t index = 0; index < node.inputs().size(); ++index) {
+      const Value* input = node.input(index);
       if (!is_perturbed_float(input) || judged_[input->id()]) continue;
       judged_[input->id()] = true;
-      probes_.judged.push_back({input->name(), false, false, node.op_type});
+      probes_.judged.push_back({input->name(), false, false, &node, index});
     }
   }
 

@@ -5,6 +5,20 @@
 
 namespace onnxquant {
 
+namespace {
+
+/// What the probe's reader reads in this model, which may have been rounded or renamed on the way.
+const Value* find_inner(const Model& model, const Probe& probe) {
+  if (!probe.reader) return nullptr;
+  const Value* made =
+      probe.reader->output() ? model.find_value(probe.reader->output()->name()) : nullptr;
+  const Node* reader = made ? made->producer() : nullptr;
+  return reader && reader->op_type == probe.reader->op_type ? reader->input(probe.input)
+                                                            : model.find_value(probe.name);
+}
+
+}  // namespace
+
 std::map<std::string_view, size_t> output_positions(const Graph& graph) {
   std::map<std::string_view, size_t> positions;
   for (size_t i = 0; i < graph.output_slots.size(); ++i) {
@@ -63,8 +77,7 @@ Tracer::Tracer(const Model& model, const Probes& probes)
     const auto slot = slots.find(probes.judged[i].name);
     if (probes.judged[i].is_model_output && slot != slots.end())
       results_.emplace_back(i, slot->second);
-    const Value* value = model.find_value(probes.judged[i].name);
-    if (value && !probes.judged[i].is_model_output) places_[value->id()].judged = i;
+    if (const Value* value = find_inner(model, probes.judged[i])) places_[value->id()].judged = i;
   }
   for (int i = 0; i < std::ssize(probes.decisions); ++i) {
     if (const Value* value = model.find_value(probes.decisions[i])) {

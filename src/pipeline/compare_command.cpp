@@ -2,12 +2,14 @@
 #include "onnxquant/measure/quantized_layers.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/pipeline/commands.h"
-#include "onnxquant/report/summary.h"
+#include "onnxquant/report/verdict.h"
 #include "onnxquant/shape/inference.h"
 #include "prepared_model.h"
 
 namespace onnxquant {
 namespace {
+
+constexpr size_t kMostStudied = 128;
 
 /// Which layers of any tool's model are quantized. It cannot tell why the others are not.
 std::vector<NodeOutcome> read_outcomes(const Model& quantized) {
@@ -38,12 +40,14 @@ Report compare_command(const CompareRequest& request) {
   report.input_bytes = source_bytes(*reference);
   report.output_bytes = source_bytes(*quantized);
   report.nodes = read_outcomes(*quantized);
+  const size_t count = samples.source->size();
+  const Judge judge(*reference, *samples.source, spread_indices(count, kMostStudied),
+                    request.metrics);
   report.comparison =
-      compare_models(*reference, *quantized, *samples.source, ComparisonDepth::kLayers);
-  report.warnings = comparison_warnings(*report.comparison);
+      compare_models(judge, *quantized, spread_indices(count, count), ComparisonDepth::kLayers);
   report.min_sqnr_db = request.min_sqnr_db;
-  report.gate_missed =
-      request.min_sqnr_db && !passes_gate(*report.comparison, *request.min_sqnr_db);
+  report.min_agreement = request.min_agreement;
+  conclude(report);
   return report;
 }
 

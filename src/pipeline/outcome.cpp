@@ -31,6 +31,7 @@ Report start_report(std::string_view command, const QuantizeRequest& request, co
   report.target = request.quant.target;
   report.input_bytes = source_bytes(model);
   report.min_sqnr_db = request.min_sqnr_db;
+  report.min_agreement = request.min_agreement;
   if (request.quant.allow_unmatched) {
     for (const std::string& pattern : unmatched_patterns(model, request.quant)) {
       report.warnings.push_back(quote(pattern) + " selects no node, and is ignored");

@@ -53,6 +53,14 @@ std::array<uint8_t, 3> parse_colour(Text text) {
   return colour;
 }
 
+MetricChoice parse_metric(Text text) {
+  const size_t start = text.rfind('=') + 1;
+  std::vector<Text> names(kPolicy.size());
+  std::ranges::transform(kPolicy, names.begin(), &MetricPolicy::name);
+  return {std::string(text.substr(0, start == 0 ? 0 : start - 1)),
+          static_cast<Metric>(parse_name(text.substr(start), names))};
+}
+
 constexpr auto kSettings = std::to_array<Setting>({
     {"calib", kPath, kSamples, "PATH", "A folder or one file: npz, npy, pb, PNG, JPEG, WebP, BMP or TIFF",
      [](Settings& s, Text text) { s.request.samples.path = text; }},
@@ -162,6 +170,20 @@ constexpr auto kSettings = std::to_array<Setting>({
            parse_choice<DataType>(text, {{"fp32", DataType::kFloat}, {"fp16", DataType::kFloat16}});
      }},
 
+    {"min-agreement", kValue, kEvidence, "PERCENT",
+     "Exit 3, and write no model, if the agreement with float is below this or cannot be verified",
+     [](Settings& s, Text text) {
+       const double percent =
+           parse_number(text.ends_with('%') ? text.substr(0, text.size() - 1) : text);
+       // 0.97 is a share that would let every model pass.
+       require<UsageError>(percent > 1 && percent <= 100,
+                           "expected a percentage above 1 and at most 100, as in 97, but got ",
+                           quote(text));
+       s.request.min_agreement = percent;
+     }},
+    {"metric", kRepeated, kEvidence, "[OUTPUT=]NAME",
+     "What outputs are, if the guess is wrong: class, token, boxes, mask, cosine or sqnr",
+     [](Settings& s, Text text) { s.request.metrics.push_back(parse_metric(text)); }},
     {"min-sqnr", kValue, kEvidence, "DB",
      "Exit 3, and write no model, if an output is below this or cannot be verified",
      [](Settings& s, Text text) { s.request.min_sqnr_db = parse_number(text); }},

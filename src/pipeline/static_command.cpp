@@ -10,7 +10,7 @@
 #include "onnxquant/quant/plan/selection.h"
 #include "onnxquant/quant/targets/targets.h"
 #include "onnxquant/quant/tune/tuning.h"
-#include "onnxquant/report/summary.h"
+#include "onnxquant/report/verdict.h"
 #include "onnxquant/support/error.h"
 #include "outcome.h"
 #include "prepared_model.h"
@@ -24,8 +24,8 @@ constexpr size_t kMostVerified = 8;
 struct SampleSplit {
   /// For calibration and tuning. Null without samples.
   Samples fitted;
-  /// Null unless there are enough to spare.
-  Samples held_out;
+  /// Empty unless there are enough to spare.
+  std::vector<size_t> held_out;
 };
 
 void check_request(const QuantizeRequest& request) {
@@ -34,6 +34,8 @@ void check_request(const QuantizeRequest& request) {
                       "static needs samples (--calib) or their statistics (--stats)");
   require<UsageError>(has_samples || request.quant.effort != Effort::kBest,
                       "--effort best tunes on samples: add --calib");
+  require<UsageError>(has_samples || request.metrics.empty(),
+                      "--metric judges samples: add --calib");
   if (request.quant.keep_sqnr_db) {
     require<UsageError>(has_samples, "--keep-sqnr measures on samples: add --calib");
     require<UsageError>(request.quant.effort != Effort::kFast,
@@ -46,7 +48,7 @@ SampleSplit split_samples(const Samples& all, const QuantizeRequest& request) {
   constexpr size_t kFewestToSplit = 32;
   // Stored statistics may have seen every sample.
   const bool may_split = request.quant.effort != Effort::kFast && request.statistics.empty();
-  if (!all || !may_split || all->size() < kFewestToSplit) return {all, nullptr};
+  if (!all || !may_split || all->size() < kFewestToSplit) return {all};
 
   const std::vector<size_t> spared =
       spread_indices(all->size(), std::min(all->size() / 8, kMostVerified));
@@ -54,17 +56,19 @@ SampleSplit split_samples(const Samples& all, const QuantizeRequest& request) {
   for (size_t index = 0; index < all->size(); ++index) {
     if (!std::ranges::binary_search(spared, index)) kept.push_back(index);
   }
-  return {select_samples(all, kept), select_samples(all, spared)};
+  return {select_samples(all, kept), spared};
 }
 
-/// Null if there is nothing to verify on, or no call for it.
-Samples samples_to_verify(const SampleSplit& split, const QuantizeRequest& request, double work) {
+/// Empty if there is nothing to verify on, or no call for it.
+std::vector<size_t> samples_to_verify(const SampleSplit& split, const QuantizeRequest& request,
+                                      double work) {
   constexpr double kMostWork = 1e11;
-  const bool is_wanted = request.quant.effort != Effort::kFast || request.min_sqnr_db;
-  if (!is_wanted || !split.fitted) return nullptr;
-  if (split.held_out) return split.held_out;
+  const bool is_wanted = request.quant.effort != Effort::kFast || request.min_sqnr_db ||
+                         request.min_agreement || !request.metrics.empty();
+  if (!is_wanted || !split.fitted) return {};
+  if (!split.held_out.empty()) return split.held_out;
   const auto count = static_cast<size_t>(std::clamp<double>(kMostWork / work, 1, kMostVerified));
-  return select_samples(split.fitted, spread_indices(split.fitted->size(), count));
+  return spread_indices(split.fitted->size(), count);
 }
 
 void append(std::vector<std::string>& lines, const std::vector<std::string>& more) {
@@ -101,16 +105,15 @@ Report static_command(const QuantizeRequest& request, Outputs& outputs) {
   emit(*tuned.model, tuned.plan);
   tuned.plan = {};
 
-  if (const Samples trial =
-          samples_to_verify(samples, request, work_per_sample(*model, statistics))) {
+  const std::vector<size_t> verified =
+      samples_to_verify(samples, request, work_per_sample(*model, statistics));
+  if (!verified.empty()) {
+    const Judge judge(*model, *opened.source, verified, request.metrics);
     const auto depth = request.rank_layers ? ComparisonDepth::kLayers : ComparisonDepth::kOutputs;
-    report.comparison = compare_models(*model, *tuned.model, *trial, depth);
-    report.comparison->held_out = samples.held_out != nullptr;
-    append(report.warnings, comparison_warnings(*report.comparison));
+    report.comparison = compare_models(judge, *tuned.model, verified, depth);
+    report.comparison->held_out = !samples.held_out.empty();
   }
-  report.gate_missed =
-      request.min_sqnr_db &&
-      !(report.comparison && passes_gate(*report.comparison, *request.min_sqnr_db));
+  conclude(report);
 
   if (!report.gate_missed) {
     report.output_bytes = outputs.write_model(*tuned.model, request.output, request.save);

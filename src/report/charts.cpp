@@ -54,7 +54,8 @@ std::string escape_html(std::string_view text) {
 std::string layer_chart(std::vector<LayerError> layers, size_t worst_marked) {
   constexpr int kWidth = 1000;
   constexpr int kHeight = 230;
-  const double top_db = std::clamp(std::ceil(layers.back().local_sqnr_db / 10) * 10, 20.0, 70.0);
+  const double best_db = std::ranges::max(layers, {}, &LayerError::local_sqnr_db).local_sqnr_db;
+  const double top_db = std::clamp(std::ceil(best_db / 10) * 10, 20.0, 70.0);
   const Axis x{0, static_cast<double>(layers.size()), 52, kWidth};
   const Axis y{0, top_db, kHeight - 24, 10};
 
@@ -67,9 +68,10 @@ std::string layer_chart(std::vector<LayerError> layers, size_t worst_marked) {
     const LayerError& layer = layers[rank];
     const auto place = static_cast<double>(layer.position);
     // A layer that is all error still gets a sliver to point at.
-    svg += rectangle(rank < worst_marked ? "worst" : "bar", x(place + 0.12), x(place + 0.88),
-                     y(std::max(layer.local_sqnr_db, 1.0)), y(0),
-                     cat(layer.node, ": ", decibel_text(layer.local_sqnr_db)));
+    svg += rectangle(
+        rank < worst_marked ? "worst" : "bar", x(place + 0.12), x(place + 0.88),
+        y(std::max(layer.local_sqnr_db, 1.0)), y(0),
+        cat(layer.node, ": ", decibel_text(layer.local_sqnr_db), ", ", blame_text(layer)));
   }
   std::ranges::sort(layers, {}, &LayerError::position);
   svg += "<polyline points='";

@@ -2,9 +2,8 @@
 #include <array>
 
 #include "charts.h"
-#include "onnxquant/measure/comparison.h"
 #include "onnxquant/report/report_file.h"
-#include "onnxquant/report/summary.h"
+#include "onnxquant/report/verdict.h"
 #include "onnxquant/support/text.h"
 #include "onnxquant/support/version.h"
 #include "tallies.h"
@@ -63,18 +62,10 @@ std::string folded(std::string_view title, const std::string& html) {
 }
 
 std::string verdict_html(const Report& report) {
-  const Verdict verdict = verdict_of(report);
-  if (verdict == Verdict::kGateMissed) return element("p", gate_text(report), "verdict bad");
-  if (verdict == Verdict::kNotVerified) {
-    return element("p", report.comparison ? "Not every output could be verified." : "Not verified.",
-                   "verdict warn");
-  }
-  const bool is_good = verdict == Verdict::kGood;
-  return element(
-      "p",
-      cat(is_good ? "Good" : "Poor", ": the lowest SQNR is ",
-          decibel_text(*worst_sqnr_db(*report.comparison)), ", ", verification_text(report), '.'),
-      is_good ? "verdict good" : "verdict bad");
+  constexpr std::array kColours{"good", "bad", "warn", "bad"};
+  const std::string style = cat("verdict ", kColours[static_cast<size_t>(verdict_of(report))]);
+  return element("p", "Verdict: " + verdict_text(report), style) +
+         (report.gate_missed ? element("p", gate_text(report), "bad") : "");
 }
 
 std::string facts_html(const Report& report) {
@@ -96,13 +87,25 @@ std::string facts_html(const Report& report) {
   return cat("<div class='facts'>", html, "</div>\n");
 }
 
+std::string tasks_html(const Comparison& comparison) {
+  if (comparison.tasks.empty()) return "";
+  std::vector<Row> rows;
+  rows.reserve(comparison.tasks.size());
+  for (const TaskScore& task : comparison.tasks) {
+    rows.push_back({task.subject, agreement_text(task), task.kl ? short_number(*task.kl) : ""});
+  }
+  return cat(element("h2", "Agreement with the float model"),
+             element("p", "Counted sample by sample: " + spread_text(comparison), "dim"),
+             table({"what is read", "agreement", "KL"}, rows));
+}
+
 std::string outputs_html(const Comparison& comparison) {
   std::array<std::vector<Row>, 2> rows;
   for (const OutputError& output : comparison.outputs) {
     rows[output.is_model_output].push_back({output.name, sqnr_text(output), output.note});
   }
   const Row headings{"tensor", "SQNR", ""};
-  return cat(element("h2", "Outputs"), table(headings, rows[true]),
+  return cat(element("h2", "SQNR of the outputs"), table(headings, rows[true]),
              rows[false].empty() ? ""
                                  : folded(counted(std::ssize(rows[false]), "inner tensor"),
                                           table(headings, rows[false])));
@@ -120,22 +123,23 @@ std::string layers_html(const std::vector<LayerError>& layers) {
   for (const LayerError& layer : layers) {
     const std::string range = layer.input_range ? range_text(*layer.input_range) : "";
     if (rows.size() < worst && layer.histogram) {
-      figures += cat("<figure>", histogram_chart(*layer.histogram), "<figcaption>",
-                     escape_html(layer.node),
-                     element("span", cat(decibel_text(layer.local_sqnr_db), ", range ", range)),
-                     "</figcaption></figure>\n");
+      figures += cat(
+          "<figure>", histogram_chart(*layer.histogram), "<figcaption>", escape_html(layer.node),
+          element("span", cat(blame_text(layer), ", range ", range)), "</figcaption></figure>\n");
     }
-    rows.push_back({layer.node, layer.op_type, decibel_text(layer.local_sqnr_db),
+    rows.push_back({layer.node, layer.op_type, blame_text(layer), decibel_text(layer.local_sqnr_db),
                     layer.cumulative_sqnr_db ? decibel_text(*layer.cumulative_sqnr_db) : "",
                     range});
   }
-  std::string html = cat(
-      element("h2", "Error by layer"),
-      element("p", "Bars: each layer on exact input. Line: all layers so far. Higher is better.",
-              "dim"),
-      layer_chart(layers, worst),
-      folded("All layers, the worst first",
-             table({"node", "type", "on its own", "so far", "input range"}, rows)));
+  std::string html =
+      cat(element("h2", "Error by layer"),
+          element("p",
+                  "Bars: each layer on exact input. Line: all layers so far. Higher is better. "
+                  "The marked layers do the most harm to the output.",
+                  "dim"),
+          layer_chart(layers, worst),
+          folded("All layers, the worst first",
+                 table({"node", "type", "blame", "on its own", "so far", "input range"}, rows)));
   if (figures.empty()) return html;
   return cat(html, element("h2", "Inputs of the worst layers"),
              element("p", "Counts on a logarithmic scale. The chosen range is shaded.", "dim"),
@@ -168,7 +172,8 @@ std::string report_html(const Report& report) {
     html += element("p", "Warning: " + warning, "warn");
   }
   if (report.comparison) {
-    html += outputs_html(*report.comparison) + layers_html(report.comparison->layers);
+    html += tasks_html(*report.comparison) + outputs_html(*report.comparison) +
+            layers_html(report.comparison->layers);
   }
   return cat(html, float_nodes_html(report.nodes), "</body></html>\n");
 }

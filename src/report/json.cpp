@@ -1,9 +1,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "onnxquant/measure/comparison.h"
 #include "onnxquant/report/report_file.h"
-#include "onnxquant/report/summary.h"
+#include "onnxquant/report/verdict.h"
 #include "onnxquant/support/version.h"
 #include "tallies.h"
 
@@ -26,6 +25,7 @@ Json layer_json(const LayerError& layer) {
   json["node"] = layer.node;
   json["op_type"] = layer.op_type;
   json["position"] = layer.position;
+  json["blame"] = layer.blame;
   json["local_sqnr_db"] = layer.local_sqnr_db;
   json["cumulative_sqnr_db"] = or_null(layer.cumulative_sqnr_db);
   json["input"] = or_null(layer.input);
@@ -34,12 +34,33 @@ Json layer_json(const LayerError& layer) {
   return json;
 }
 
-Json comparison_json(const Comparison& comparison) {
+Json task_json(const TaskScore& task) {
   Json json;
-  json["samples"] = comparison.samples;
+  json["subject"] = task.subject;
+  json["metric"] = policy_of(task.metric).name;
+  json["agreement"] = task.agreement;
+  json["uncertainty"] = task.uncertainty;
+  json["kl"] = or_null(task.kl);
+  json["found_nothing"] = task.found_nothing;
+  return json;
+}
+
+Json comparison_json(const Comparison& comparison) {
+  Json tasks = Json::array();
+  for (const TaskScore& task : comparison.tasks) tasks.push_back(task_json(task));
+  const bool is_measured = !tasks.empty();
+  Json json;
+  for (const char* key : {"metric", "agreement", "uncertainty", "kl"}) {
+    json[key] = is_measured ? tasks[0][key] : Json();
+  }
+  json["typical_agreement"] = is_measured ? Json(comparison.typical_sample().agreement) : Json();
+  json["worst_agreement"] = is_measured ? Json(comparison.worst_sample().agreement) : Json();
+  json["worst_sample"] = is_measured ? Json(comparison.worst_sample_label) : Json();
+  json["samples"] = comparison.samples.size();
   json["held_out"] = comparison.held_out;
-  json["complete"] = is_fully_verified(comparison);
-  json["worst_sqnr_db"] = or_null(worst_sqnr_db(comparison));
+  json["complete"] = comparison.is_complete();
+  json["worst_sqnr_db"] = or_null(comparison.worst_sqnr_db());
+  json["tasks"] = std::move(tasks);
   json["outputs"] = Json::array();
   for (const OutputError& output : comparison.outputs) {
     Json& entry = json["outputs"].emplace_back();
@@ -93,6 +114,7 @@ std::string report_json(const Report& report) {
   json["quantized_layer_count"] = tallies.quantized_layers;
   json["predicted_speedup"] = or_null(report.predicted_speedup);
   json["min_sqnr_db"] = or_null(report.min_sqnr_db);
+  json["min_agreement"] = or_null(report.min_agreement);
   json["techniques"] = report.techniques;
   json["warnings"] = report.warnings;
   json["verification"] = report.comparison ? comparison_json(*report.comparison) : Json();

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "onnxquant/measure/comparison.h"
+#include "onnxquant/report/verdict.h"
 #include "onnxquant/support/terminal.h"
 #include "onnxquant/support/text.h"
 #include "tallies.h"
@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kNamesShown = 2;
 constexpr size_t kReasonsShown = 6;
 constexpr size_t kStandInsShown = 2;
+constexpr size_t kTasksShown = 4;
 constexpr size_t kOutputsShown = 16;
 constexpr size_t kLayersShown = 10;
 
@@ -72,18 +73,27 @@ std::vector<std::string> output_lines(std::vector<OutputError> outputs, bool mod
   return lines;
 }
 
-void add_comparison(std::string& text, const Report& report) {
-  if (!report.comparison) {
-    add_lines(text, "SQNR", {"not verified; `onnxquant compare` measures it on samples"});
-    return;
+void add_verdict(std::string& text, const Report& report) {
+  add_lines(text, "verdict", {verdict_text(report)});
+  if (!report.comparison || report.comparison->tasks.empty()) return;
+  std::vector<std::string> lines;
+  for (const TaskScore& task : report.comparison->tasks) {
+    lines.push_back(cat(task.subject, ' ', agreement_text(task),
+                        task.kl ? cat(", KL ", short_number(*task.kl)) : ""));
   }
-  add_lines(text, "SQNR", {verification_text(report)});
-  add_lines(text, "", output_lines(report.comparison->outputs, true));
+  keep_first(lines, kTasksShown, "that are no worse");
+  lines.push_back(spread_text(*report.comparison));
+  add_lines(text, "agreement", lines);
+}
+
+void add_comparison(std::string& text, const Report& report) {
+  if (!report.comparison) return;
+  add_lines(text, "SQNR", output_lines(report.comparison->outputs, true));
   add_lines(text, "", output_lines(report.comparison->outputs, false));
   if (report.command != "compare") return;
   std::vector<std::string> lines;
   for (const LayerError& layer : report.comparison->layers) {
-    lines.push_back(cat(layer.op_type, ' ', quote(layer.node), ' ',
+    lines.push_back(cat(layer.op_type, ' ', quote(layer.node), ' ', blame_text(layer), ", ",
                         decibel_text(layer.local_sqnr_db), " on its own"));
   }
   keep_first(lines, kLayersShown, "layers");
@@ -91,8 +101,8 @@ void add_comparison(std::string& text, const Report& report) {
 }
 
 std::string samples_text(const Report& report) {
-  const int64_t count =
-      report.command == "compare" ? report.comparison->samples : report.calibration_samples;
+  const int64_t count = report.command == "compare" ? std::ssize(report.comparison->samples)
+                                                    : report.calibration_samples;
   std::string text = cat(count, report.command == "compare" ? "" : " calibrated");
   if (report.files_used > 0) {
     text +=
@@ -101,28 +111,11 @@ std::string samples_text(const Report& report) {
   return text;
 }
 
-bool is_poor(const OutputError& output, double level) {
-  return output.sqnr_db && *output.sqnr_db < level;
-}
-
-bool is_unverified(const OutputError& output) {
-  return !output.sqnr_db && !output.is_judged_upstream;
-}
-
-std::string list_below(const Comparison& comparison, double level) {
-  std::vector<OutputError> outputs = comparison.outputs;
-  std::ranges::stable_sort(outputs, {}, &OutputError::sqnr_db);
-  std::vector<std::string> parts;
-  for (const OutputError& output : outputs) {
-    if (is_poor(output, level)) parts.push_back(cat(quote(output.name), ' ', sqnr_text(output)));
-  }
-  return join(parts, 3);
-}
-
 }  // namespace
 
 std::string summary_text(const Report& report) {
   std::string text;
+  add_verdict(text, report);
   if (report.command != "dynamic") add_lines(text, "samples", {samples_text(report)});
   add_layers(text, report);
   add_comparison(text, report);
@@ -142,37 +135,6 @@ std::string summary_text(const Report& report) {
   add_lines(text, wrote ? "wrote" : "time",
             {wrote ? cat(quote(report.output_path), " in ", seconds) : seconds});
   return text;
-}
-
-std::string gate_text(const Report& report) {
-  const std::string below =
-      report.comparison ? list_below(*report.comparison, *report.min_sqnr_db) : "";
-  return cat(
-      "--min-sqnr ", *report.min_sqnr_db,
-      " is missed: ", below.empty() ? "not every output could be verified" : below,
-      report.command == "compare" ? "" : cat("; ", quote(report.output_path), " was not written"));
-}
-
-std::vector<std::string> comparison_warnings(const Comparison& comparison) {
-  std::vector<std::string> warnings;
-  if (const std::string poor = list_below(comparison, kPoorSqnrDb); !poor.empty()) {
-    warnings.push_back(cat("the SQNR is poor (below ", kPoorSqnrDb, " dB): ", poor,
-                           ". Check the model on your task; --keep-sqnr leaves the most harmful "
-                           "layers float, and --report shows them"));
-  }
-  std::vector<std::string> unverified;
-  for (const OutputError& output : comparison.outputs) {
-    if (is_unverified(output)) unverified.push_back(output.name);
-  }
-  if (!unverified.empty()) warnings.push_back("not verified: " + quoted_names(unverified));
-  return warnings;
-}
-
-Verdict verdict_of(const Report& report) {
-  if (report.gate_missed) return Verdict::kGateMissed;
-  if (!report.comparison) return Verdict::kNotVerified;
-  if (worst_sqnr_db(*report.comparison).value_or(kPoorSqnrDb) < kPoorSqnrDb) return Verdict::kPoor;
-  return is_fully_verified(*report.comparison) ? Verdict::kGood : Verdict::kNotVerified;
 }
 
 }  // namespace onnxquant

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "onnxquant/support/text.h"
 
@@ -14,6 +15,9 @@ void count(std::vector<Tally>& tallies, const std::string& label, const std::str
   if (found == tallies.end()) found = tallies.insert(found, {label});
   found->nodes.push_back(node);
 }
+
+/// Rounds down, so that a figure that misses a level is never shown as that level.
+std::string percent_text(double percent) { return fixed(std::floor(percent * 10) / 10, 1) + '%'; }
 
 }  // namespace
 
@@ -36,6 +40,21 @@ std::string decibel_text(double sqnr_db) {
   return sqnr_db >= 200 ? "identical" : cat(fixed(sqnr_db, 1), " dB");
 }
 
+std::string agreement_text(const TaskScore& task) {
+  return cat(percent_text(task.agreement), " +/- ", fixed(task.uncertainty, 1), " (",
+             policy_of(task.metric).phrase, ')');
+}
+
+std::string spread_text(const Comparison& comparison) {
+  return cat("typical sample ", percent_text(comparison.typical_sample().agreement), ", worst ",
+             percent_text(comparison.worst_sample().agreement), " (",
+             quote(comparison.worst_sample_label), ')');
+}
+
+std::string blame_text(const LayerError& layer) {
+  return cat(fixed(100 * layer.blame, 0), "% of the output's noise");
+}
+
 std::string short_number(double value) {
   std::array<char, 32> digits{};
   char* end = std::to_chars(digits.begin(), digits.end(), value, std::chars_format::general, 3).ptr;
@@ -52,7 +71,7 @@ std::string verification_text(const Report& report) {
   const char* kind = report.command == "compare" ? "sample"
                      : comparison.held_out       ? "held-out sample"
                                                  : "calibration sample";
-  return cat("simulated on ", counted(comparison.samples, kind));
+  return cat("simulated on ", counted(std::ssize(comparison.samples), kind));
 }
 
 }  // namespace onnxquant

@@ -27,7 +27,8 @@ void check_result(const Model& model, Model& quantized, const Plan& plan,
   save_model(quantized, path);
   const std::unique_ptr<Model> saved = load_model(path);
   infer_shapes(*saved);
-  compare_models(model, *saved, samples, ComparisonDepth::kLayers);
+  const std::vector<size_t> all = spread_indices(samples.size(), samples.size());
+  compare_models(Judge(model, samples, all), *saved, all, ComparisonDepth::kLayers);
 }
 
 /// The options vary with the file's size, so that mutations reach them all.

@@ -24,7 +24,9 @@ def quantized(model, data, folder):
     """The model that is written, and its verification."""
     out, report = folder / "out.onnx", folder / "report.json"
     onnxquant("static", "--prefer=size", "--calib", data, "--report", report, model, out)
-    return out.read_bytes(), json.loads(report.read_text())["verification"]
+    verification = json.loads(report.read_text())["verification"]
+    del verification["worst_sample"]
+    return out.read_bytes(), verification
 
 
 @pytest.mark.parametrize("labels", [DATA * 99, np.arange(40), np.array(["cat"] * 40)])

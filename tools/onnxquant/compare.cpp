@@ -17,7 +17,8 @@ CommandPointer make_compare_command(CLI::App& program) {
     self.require_argument("QUANT", request.output);
     self.require_argument("--data", request.samples.path);
     return run_reporting(self, [&] {
-      return compare_command({request.input, request.output, request.samples, request.min_sqnr_db});
+      return compare_command({request.input, request.output, request.samples, request.min_sqnr_db,
+                              request.min_agreement, request.metrics});
     });
   });
   return command;

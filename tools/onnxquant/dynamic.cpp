@@ -6,12 +6,14 @@ namespace {
 
 /// The config file may be that of `static`.
 void leave_out_static_settings(QuantizeRequest& request) {
-  if (request.min_sqnr_db || request.quant.keep_sqnr_db) {
+  if (request.min_sqnr_db || request.min_agreement || request.quant.keep_sqnr_db) {
     log_warning(
-        "the config file sets an SQNR, which `dynamic` has no samples to measure; check the result "
+        "the config file sets an SQNR or an agreement, which `dynamic` has no samples to measure; "
+        "check the result "
         "with `onnxquant compare` and the same file");
   }
   request.min_sqnr_db.reset();
+  request.min_agreement.reset();
   request.quant.activations.reset();
   request.quant.float_type.reset();
   std::erase_if(request.quant.overrides,

@@ -14,7 +14,7 @@ constexpr const char* kFooter = R"(Examples:
   onnxquant static --calib samples/ model.onnx model.int8.onnx
   onnxquant static --help
 
-Exit codes: 0 done, 1 bad input or I/O, 2 usage, 3 --min-sqnr missed.)";
+Exit codes: 0 done, 1 bad input or I/O, 2 usage, 3 a gate missed.)";
 
 int run_program(int argc, char** argv) {
   CLI::App program("Quantizes ONNX models to int8.", "onnxquant");

@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "onnxquant/report/report_file.h"
 #include "onnxquant/report/summary.h"
+#include "onnxquant/report/verdict.h"
 #include "onnxquant/support/log.h"
 
 namespace onnxquant {

@@ -7,22 +7,9 @@
 #include <vector>
 
 #include "onnxquant/calib/range.h"
-#include "onnxquant/ir/model.h"
-#include "onnxquant/samples/sample_source.h"
+#include "onnxquant/measure/judge.h"
 
 namespace onnxquant {
-
-/// How close one tensor of the quantized model is to the float model's.
-struct OutputError {
-  std::string name;
-  /// Empty if it could not be measured; `note` then says why.
-  std::optional<double> sqnr_db;
-  /// False for a tensor that stands in for outputs that come after NMS or TopK.
-  bool is_model_output = true;
-  /// True for such an output, which its stand-ins answer for.
-  bool is_judged_upstream = false;
-  std::string note;
-};
 
 struct HistogramPicture {
   Range observed;
@@ -37,6 +24,8 @@ struct LayerError {
   std::string op_type;
   /// Among the ranked layers, in execution order from 0.
   int64_t position = 0;
+  /// Its share, from 0 to 1, of the noise that the layers cause where the tasks are sensitive.
+  double blame = 0;
   /// The error that this layer adds when its input is exact.
   double local_sqnr_db = 0;
   /// The error of everything up to and including it.
@@ -47,30 +36,19 @@ struct LayerError {
   std::optional<HistogramPicture> histogram;
 };
 
-struct Comparison {
-  int64_t samples = 0;
+/// An assessment with what a report adds to it.
+struct Comparison : Assessment {
   /// Whether the samples were kept out of calibration and tuning.
   bool held_out = false;
-  std::vector<OutputError> outputs;
-  /// The worst first.
+  std::string worst_sample_label;
+  /// The most to blame first.
   std::vector<LayerError> layers;
 };
 
-/// Below this an output is called poor.
-constexpr double kPoorSqnrDb = 15;
-
 enum class ComparisonDepth { kOutputs, kLayers };
 
-/// Runs both models on the samples. `reference` is prepared; `quantized` may come from any tool.
-/// A detector is compared before its NMS and TopK.
-Comparison compare_models(const Model& reference, const Model& quantized,
-                          const SampleSource& samples, ComparisonDepth depth);
-
-/// The lowest SQNR among the outputs and their stand-ins. Empty if none was measured.
-std::optional<double> worst_sqnr_db(const Comparison& comparison);
-/// Whether every output was measured, itself or through stand-ins.
-bool is_fully_verified(const Comparison& comparison);
-/// Fully verified, with nothing below the level.
-bool passes_gate(const Comparison& comparison, double min_sqnr_db);
+/// `quantized` may come from any tool. The subset must not be empty.
+Comparison compare_models(const Judge& judge, const Model& quantized, Subset subset,
+                          ComparisonDepth depth);
 
 }  // namespace onnxquant

@@ -15,8 +15,9 @@ struct Probe {
   bool is_model_output = true;
   /// For a model output: whether a selection comes before it.
   bool follows_selection = false;
-  /// For the others: the type of the operator that reads it.
-  std::string reader;
+  /// For the others: the float model's node that reads it, and as which input.
+  const Node* reader = nullptr;
+  size_t input = 0;
 };
 
 struct Probes {

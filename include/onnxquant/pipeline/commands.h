@@ -33,6 +33,8 @@ struct QuantizeRequest {
   std::string statistics;
   QuantOptions quant;
   std::optional<double> min_sqnr_db;
+  std::optional<double> min_agreement;
+  std::vector<MetricChoice> metrics;
   /// Whether the report is to rank layers by their error, which costs time.
   bool rank_layers = false;
   SaveOptions save;
@@ -58,6 +60,8 @@ struct CompareRequest {
   std::string quantized;
   SampleOptions samples;
   std::optional<double> min_sqnr_db;
+  std::optional<double> min_agreement;
+  std::vector<MetricChoice> metrics;
 };
 Report compare_command(const CompareRequest& request);
 

@@ -48,7 +48,10 @@ struct Report {
   std::optional<double> predicted_speedup;
   std::optional<Comparison> comparison;
   std::optional<double> min_sqnr_db;
+  std::optional<double> min_agreement;
   bool gate_missed = false;
+  /// Why the verdict cannot be good, whatever the figures, each with what would help.
+  std::vector<std::string> doubts;
   std::vector<std::string> warnings;
 };
 

@@ -1,0 +1,52 @@
+// Internal header: not installed, and free to change.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "onnxquant/exec/executor.h"
+#include "onnxquant/measure/assessment.h"
+#include "onnxquant/samples/sample_source.h"
+#include "onnxquant/support/progress.h"
+
+namespace onnxquant {
+
+/// Indices into a judge's samples.
+using Subset = std::span<const size_t>;
+
+/// Works out what a float model's outputs are, and measures other models against it in those terms.
+/// Results do not depend on the number of threads.
+class Judge {
+ public:
+  /// The prepared float model and the samples must outlive the judge, unchanged. It runs the `kept`
+  /// samples now and keeps their results, as far as memory allows; any other costs a float run at
+  /// each use. Where margins are few it studies up to 32 samples in all, held out or not, since
+  /// margins belong to the float model. Throws UsageError if a choice does not fit the model.
+  Judge(const Model& model, const SampleSource& samples, Subset kept,
+        const std::vector<MetricChoice>& choices = {});
+  ~Judge();
+
+  const Model& model() const;
+  const SampleSource& samples() const;
+  /// The multiplications of one float run, roughly.
+  double work_per_sample() const;
+
+  /// One run for each sample, and two where boxes come out of the model's own NMS. The candidate
+  /// may be model() itself. The observer may change values, and is called from several threads.
+  Assessment assess(const Model& candidate, Subset subset, Observer* observer = nullptr,
+                    Progress* progress = nullptr) const;
+  /// Assessment::noise alone, from one run for each sample.
+  double noise(const Model& candidate, Subset subset, Observer* observer = nullptr) const;
+
+  /// The lowest agreement to expect if only `share` of an assessment's noise were left.
+  double agreement_at(const Assessment& assessment, double share) const;
+  /// The share of its noise that may be left for every task to meet its goal; 1 if they do.
+  double share_at_goal(const Assessment& assessment) const;
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace onnxquant

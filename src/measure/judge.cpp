@@ -1,0 +1,271 @@
+#include "onnxquant/measure/judge.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "guess.h"
+#include "onnxquant/ops/operator.h"
+#include "onnxquant/support/error.h"
+
+namespace onnxquant {
+namespace {
+
+constexpr size_t kMostKeptBytes = size_t{256} << 20;
+constexpr size_t kMostStudied = 32;
+
+struct Reference {
+  size_t bytes() const {
+    size_t sum = 1;
+    for (const auto& [name, datum] : feeds)
+      sum += datum.is_tensor() ? datum.tensor().bytes().size() : 0;
+    for (const std::vector<Tensor>& tensors : trace.judged) {
+      for (const Tensor& tensor : tensors) sum += tensor.bytes().size();
+    }
+    return sum;
+  }
+
+  Feeds feeds;
+  Trace trace;
+};
+
+/// What one sample shows.
+struct Finding {
+  std::vector<std::optional<Tally>> tasks;
+  std::vector<ErrorEnergy> probes;
+  /// Whether the float model gave that probe at all.
+  std::vector<bool> was_computed;
+};
+
+class WorkMeter : public Observer {
+ public:
+  bool wants(const Value& /*value*/) const override { return false; }
+  void on_value(const Value& /*value*/, Tensor& /*tensor*/) override {}
+  bool wants_inputs(const Node& node) const override { return role_of(node) == Role::kWeighted; }
+
+  void on_inputs(const Node& node, std::span<Datum> inputs) override {
+    if (inputs.size() < 2 || !inputs[0].is_tensor() || !inputs[1].is_tensor()) return;
+    const Tensor& data = inputs[0].tensor();
+    const Tensor& weight = inputs[1].tensor();
+    if (data.rank() < 2 || weight.rank() < 2 || data.size() == 0) return;
+    // What each element of the data is multiplied by.
+    double factors =
+        node.is("MatMul") ? weight.dim(-1) : static_cast<double>(weight.size()) / data.dim(1);
+    for (const int64_t stride : node.attributes.get_ints("strides")) {
+      if (node.is("Conv") && stride > 0) factors /= stride;
+    }
+    work += data.size() * factors;
+  }
+
+  double work = 1;
+};
+
+OutputError output_error(const Probe& probe, const ErrorEnergy& error, bool was_computed) {
+  OutputError result{probe.name, error.sqnr_db(), probe.is_model_output};
+  if (!was_computed) {
+    result.sqnr_db.reset();
+    result.note = "it comes after an operator that cannot be run";
+  } else if (error.mismatches > 0) {
+    result.note = "the quantized model lacks it, or gives it another shape";
+  } else if (!result.sqnr_db) {
+    result.is_judged_upstream = true;
+    result.note = "it holds no floats on these samples";
+  } else if (probe.reader) {
+    result.note = cat("read by ", quote(probe.reader->op_type));
+  } else if (probe.follows_selection) {
+    result.note = "with the float model's selections";
+  }
+  return result;
+}
+
+}  // namespace
+
+class Judge::Implementation {
+ public:
+  Implementation(const Model& float_model, const SampleSource& source, Subset kept,
+                 const std::vector<MetricChoice>& choices)
+      : model(float_model), samples(source), probes_(find_probes(model)), tracer_(model, probes_) {
+    const size_t first = kept.empty() ? 0 : kept[0];
+    WorkMeter meter;
+    const size_t room = kMostKeptBytes / (references_[first] = run_float(first, &meter)).bytes();
+    work = meter.work;
+    keep(kept, room);
+    study(choices);
+    if (std::ranges::any_of(tasks, [](auto& task) { return task->wants_more_samples; })) {
+      keep(spread_indices(samples.size(), kMostStudied), std::min(room, kMostStudied));
+      study(choices);
+    }
+    for (const TaskPointer& task : tasks) {
+      bearable.push_back(noise_for(*task, 1 - policy_of(task->metric).goal / 100));
+    }
+  }
+
+  /// Without `counts`, only the noise means anything.
+  Assessment assess(const Model& candidate, Subset subset, Observer* observer, Progress* progress,
+                    bool counts) const {
+    std::optional<Tracer> other;
+    const Tracer& tracer = &candidate == &model ? tracer_ : other.emplace(candidate, probes_);
+    std::vector<Finding> findings(subset.size());
+    tracer_.executor().for_each_sample(subset.size(), [&](size_t place) {
+      findings[place] = examine(tracer, subset[place], observer, counts);
+      if (progress) progress->advance();
+    });
+    Assessment assessment{.outputs = output_errors(findings)};
+    for (const size_t index : subset) assessment.samples.push_back({index});
+    for (size_t task = 0; task < tasks.size(); ++task) add_score(task, findings, assessment);
+    std::ranges::stable_sort(assessment.tasks, {}, &TaskScore::agreement);
+    return assessment;
+  }
+
+  /// The loss follows the task's curve, scaled to pass through what was measured.
+  double agreement_at(const TaskScore& score, double share) const {
+    const Task& task = *tasks[score.task];
+    const double noise = score.noise * bearable[score.task];
+    const double now = task.loss_at(noise);
+    const double left = now > 0 ? task.loss_at(share * noise) / now : share;
+    return 100 - std::min((100 - score.agreement) * left, 100.0);
+  }
+
+  const Model& model;
+  const SampleSource& samples;
+  double work = 0;
+  std::vector<TaskPointer> tasks;
+  /// For each task, the noise at its goal.
+  std::vector<double> bearable;
+
+ private:
+  Reference run_float(size_t index, Observer* observer = nullptr) const {
+    Reference reference{samples.load(index)};
+    try {
+      reference.trace = tracer_.run(reference.feeds, nullptr, observer);
+    } catch (const Error& error) {
+      fail("the float model fails on ", quote(samples.label(index)), ": ", error.what(),
+           samples.advice());
+    }
+    return reference;
+  }
+
+  void keep(Subset indices, size_t most) {
+    std::vector<size_t> missing;
+    for (const size_t index : indices) {
+      if (references_.size() < most && references_.try_emplace(index).second)
+        missing.push_back(index);
+    }
+    tracer_.executor().for_each_sample(missing.size(), [&](size_t place) {
+      references_.at(missing[place]) = run_float(missing[place]);
+    });
+  }
+
+  void study(const std::vector<MetricChoice>& choices) {
+    std::vector<Trace> traces;
+    traces.reserve(references_.size());
+    for (const auto& [index, reference] : references_) traces.push_back(reference.trace);
+    tasks = guess_tasks({model, probes_, references_.begin()->second.feeds, traces}, choices);
+  }
+
+  Finding examine(const Tracer& tracer, size_t index, Observer* observer, bool counts) const {
+    const auto kept = references_.find(index);
+    const auto& [feeds, expected] = kept == references_.end() ? run_float(index) : kept->second;
+    const bool runs_again =
+        counts && std::ranges::any_of(tasks, [](auto& task) { return task->needs_own_decisions; });
+    Trace actual;
+    Trace own;
+    try {
+      actual = tracer.run(feeds, &expected, observer);
+      own = runs_again ? tracer.run(feeds, nullptr, observer) : actual;
+    } catch (const Error& error) {
+      fail("the quantized model fails on ", quote(samples.label(index)), ": ", error.what(),
+           samples.advice());
+    }
+    Finding finding{.probes = trace_errors(expected, actual)};
+    for (const auto& tensors : expected.judged) finding.was_computed.push_back(!tensors.empty());
+    for (const TaskPointer& task : tasks)
+      finding.tasks.push_back(task->compare(expected, actual, own));
+    return finding;
+  }
+
+  std::vector<OutputError> output_errors(const std::vector<Finding>& findings) const {
+    std::vector<OutputError> errors;
+    for (size_t i = 0; i < probes_.judged.size(); ++i) {
+      ErrorEnergy energy;
+      bool was_computed = false;
+      for (const Finding& finding : findings) {
+        energy += finding.probes[i];
+        was_computed = was_computed || finding.was_computed[i];
+      }
+      // A decision in a branch that is never taken hides nothing.
+      const bool is_idle = !was_computed || (energy.elements == 0 && energy.mismatches == 0);
+      if (probes_.judged[i].is_model_output || !is_idle) {
+        errors.push_back(output_error(probes_.judged[i], energy, was_computed));
+      }
+    }
+    return errors;
+  }
+
+  void add_score(size_t task, const std::vector<Finding>& findings, Assessment& assessment) const {
+    std::vector<Tally> tallies;
+    double weight = 0;
+    for (const Finding& finding : findings) {
+      if (!finding.tasks[task]) return;
+      weight += tallies.emplace_back(*finding.tasks[task]).weight;
+    }
+    TaskScore& score = assessment.tasks.emplace_back(estimate(*tasks[task], tallies));
+    score.task = task;
+    for (size_t place = 0; place < tallies.size(); ++place) {
+      const Tally& tally = tallies[place];
+      const double noise = weight > 0 ? tally.squared_error / weight / bearable[task] : 0;
+      score.noise += noise;
+      SampleScore& sample = assessment.samples[place];
+      sample.noise += noise * tallies.size();
+      // Less than one box or pixel is too little for a sample to be called the worst by it.
+      const double loss = tally.misses / std::max(tally.total, 1.0);
+      sample.agreement = std::min(sample.agreement, 100 * (1 - loss));
+    }
+    assessment.noise += score.noise;
+  }
+
+  Probes probes_;
+  Tracer tracer_;
+  std::map<size_t, Reference> references_;
+};
+
+Judge::Judge(const Model& model, const SampleSource& samples, Subset kept,
+             const std::vector<MetricChoice>& choices)
+    : implementation_(std::make_unique<Implementation>(model, samples, kept, choices)) {}
+
+Judge::~Judge() = default;
+
+const Model& Judge::model() const { return implementation_->model; }
+
+const SampleSource& Judge::samples() const { return implementation_->samples; }
+
+double Judge::work_per_sample() const { return implementation_->work; }
+
+Assessment Judge::assess(const Model& candidate, Subset subset, Observer* observer,
+                         Progress* progress) const {
+  return implementation_->assess(candidate, subset, observer, progress, true);
+}
+
+double Judge::noise(const Model& candidate, Subset subset, Observer* observer) const {
+  return implementation_->assess(candidate, subset, observer, nullptr, false).noise;
+}
+
+double Judge::agreement_at(const Assessment& assessment, double share) const {
+  double lowest = 100;
+  for (const TaskScore& score : assessment.tasks) {
+    lowest = std::min(lowest, implementation_->agreement_at(score, share));
+  }
+  return lowest;
+}
+
+double Judge::share_at_goal(const Assessment& assessment) const {
+  constexpr double kLeastShare = 1e-9;
+  double share = 1;
+  for (const TaskScore& score : assessment.tasks) {
+    const double goal = policy_of(score.metric).goal;
+    while (share > kLeastShare && implementation_->agreement_at(score, share) < goal) share *= 0.95;
+  }
+  return share;
+}
+
+}  // namespace onnxquant

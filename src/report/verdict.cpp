@@ -1,0 +1,135 @@
+#include "onnxquant/report/verdict.h"
+
+#include <algorithm>
+#include <array>
+
+#include "onnxquant/support/text.h"
+#include "tallies.h"
+
+namespace onnxquant {
+namespace {
+
+constexpr size_t kNamesShown = 3;
+
+/// Empty if the test holds for no task.
+std::string list_tasks(const Comparison& comparison, FunctionRef<bool(const TaskScore&)> test) {
+  std::vector<std::string> parts;
+  for (const TaskScore& task : comparison.tasks) {
+    if (test(task)) parts.push_back(cat(task.subject, ' ', agreement_text(task)));
+  }
+  return join(parts, kNamesShown);
+}
+
+std::string list_outputs_below(const Comparison& comparison, double level) {
+  std::vector<OutputError> outputs = comparison.outputs;
+  std::erase_if(outputs, [&](const OutputError& o) { return o.sqnr_db.value_or(level) >= level; });
+  std::ranges::stable_sort(outputs, {}, &OutputError::sqnr_db);
+  std::vector<std::string> parts;
+  parts.reserve(outputs.size());
+  for (const OutputError& output : outputs) {
+    parts.push_back(cat(quote(output.name), ' ', sqnr_text(output)));
+  }
+  return join(parts, kNamesShown);
+}
+
+/// Outputs that were empty in every sample count too.
+std::string list_empty_tasks(const Comparison& comparison) {
+  std::vector<std::string> subjects;
+  for (const TaskScore& task : comparison.tasks) {
+    if (task.found_nothing) subjects.push_back(task.subject);
+  }
+  return join(subjects, kNamesShown);
+}
+
+/// One sentence for each gate that is missed.
+std::vector<std::string> gate_failures(const Report& report) {
+  const Comparison none;
+  const Comparison& comparison = report.comparison ? *report.comparison : none;
+  std::vector<std::string> failures;
+  const auto check = [&](std::string_view flag, double level, std::string why) {
+    if (why.empty() && !comparison.is_complete()) why = "not every output could be verified";
+    if (!why.empty()) failures.push_back(cat(flag, ' ', level, " is missed: ", why));
+  };
+  if (const std::optional<double> level = report.min_agreement) {
+    std::string why = list_tasks(comparison, [&](auto& task) { return task.agreement < *level; });
+    const std::string empty = list_empty_tasks(comparison);
+    if (why.empty() && !empty.empty()) why = "the float model finds nothing in " + empty;
+    if (comparison.tasks.empty()) why = "no agreement could be measured";
+    check("--min-agreement", *level, why);
+  }
+  if (const std::optional<double> level = report.min_sqnr_db) {
+    check("--min-sqnr", *level, list_outputs_below(comparison, *level));
+  }
+  return failures;
+}
+
+void add_doubts(const Comparison& comparison, Report& report) {
+  std::vector<std::string> unverified;
+  for (const OutputError& output : comparison.outputs) {
+    if (!output.is_verified()) unverified.push_back(quote(output.name));
+  }
+  if (!unverified.empty()) {
+    report.doubts.push_back("not verified: " + join(unverified, kNamesShown));
+  } else if (comparison.tasks.empty()) {
+    report.doubts.emplace_back("not verified: no output holds anything that can be compared");
+  }
+  if (!comparison.held_out && report.command != "compare") {
+    report.doubts.emplace_back(
+        "no sample was held out of calibration, so the agreement may flatter; give 32 or more "
+        "samples, or run `onnxquant compare` on others");
+  }
+  if (const std::string empty = list_empty_tasks(comparison); !empty.empty()) {
+    report.doubts.push_back(cat("the float model detects nothing on the verified samples (", empty,
+                                "); add samples that show what it looks for, and check how they "
+                                "are preprocessed"));
+  }
+  const std::string unsure = list_tasks(comparison, [](const TaskScore& task) {
+    return !task.is_poor() && task.uncertainty > kMostUncertainty &&
+           task.agreement - task.uncertainty < policy_of(task.metric).least_good;
+  });
+  if (!unsure.empty()) {
+    report.doubts.push_back(cat("the agreement is too uncertain: ", unsure, "; give more samples"));
+  }
+}
+
+}  // namespace
+
+void conclude(Report& report) {
+  report.gate_missed = !gate_failures(report).empty();
+  if (report.comparison) {
+    if (report.comparison->is_poor()) {
+      report.warnings.push_back(
+          cat("the agreement with the float model is poor: ",
+              list_tasks(*report.comparison, [](auto& task) { return task.is_poor(); }),
+              ". --report shows the layers to blame, and --metric corrects a wrong guess of what "
+              "an output is"));
+    }
+    add_doubts(*report.comparison, report);
+  }
+  report.warnings.insert(report.warnings.end(), report.doubts.begin(), report.doubts.end());
+}
+
+Verdict verdict_of(const Report& report) {
+  if (report.gate_missed) return Verdict::kGateMissed;
+  if (!report.comparison) return Verdict::kNotVerified;
+  if (report.comparison->is_poor()) return Verdict::kPoor;
+  return report.doubts.empty() ? Verdict::kGood : Verdict::kNotVerified;
+}
+
+std::string verdict_text(const Report& report) {
+  constexpr std::array kWords{"good", "poor", "not verified", "gate missed"};
+  const char* word = kWords[static_cast<size_t>(verdict_of(report))];
+  if (!report.comparison) return cat(word, "; `onnxquant compare` measures it on samples");
+  if (report.comparison->tasks.empty()) return word;
+  return cat(word, ": ", agreement_text(report.comparison->tasks[0]), ", ",
+             verification_text(report));
+}
+
+std::string gate_text(const Report& report) {
+  std::string text;
+  for (const std::string& failure : gate_failures(report)) text += failure + "; ";
+  if (report.command == "compare") return text.substr(0, text.size() - 2);
+  return cat(text, quote(report.output_path), " was not written");
+}
+
+}  // namespace onnxquant
