@@ -19,8 +19,8 @@ add_layer(pattern)
 add_layer(shape)
 add_layer(exec)
 add_layer(passes)
-add_layer(samples PNG::PNG JPEG::JPEG TIFF::TIFF WebP::webpdemux ZLIB::ZLIB
-          nlohmann_json::nlohmann_json)
+add_layer(samples PNG::PNG JPEG::JPEG TIFF::TIFF WebP::webpdemux libzip::zip
+          ZLIB::ZLIB nlohmann_json::nlohmann_json)
 add_layer(calib)
 add_layer(measure)
 add_layer(quant)

@@ -25,6 +25,7 @@ dependencies:
   - libpng=1.6
   - libtiff=4.7
   - libwebp-base=1.6
+  - libzip=1.12
   - zlib=1.3
   - indicators=2.3
   - xxhash=0.8

@@ -5,11 +5,14 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <mutex>
 
 #include <unistd.h>
 
 #include "context.h"
 #include "onnxquant/support/limits.h"
+#include "onnxquant/support/mapped_file.h"
+#include "zip_reader.h"
 
 namespace onnxquant {
 namespace {
@@ -19,99 +22,138 @@ void check_unpacked_size(uint64_t size) {
           limits::kTensorBytes >> 30, " GiB. Split it, or save it without compression");
 }
 
-std::unique_ptr<MappedFile> unpack_to_disk(const ZipEntry& entry) {
-  check_unpacked_size(entry.size);
-  std::error_code ignored;
-  const std::string folder = std::filesystem::temp_directory_path(ignored);
-  const auto check = [&](bool succeeded) {
-    if (succeeded) return;
-    fail("cannot unpack it in ", quote(folder), ": ", std::strerror(errno),
-         ". Set TMPDIR to a folder with ", human_bytes(entry.size), " free");
-  };
-  std::string path = folder + "/onnxquant-XXXXXX";
-  const int descriptor = mkstemp(path.data());
-  check(descriptor >= 0);
-  // Without a name, the file goes with the process however that ends.
-  unlink(path.c_str());
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(fdopen(descriptor, "w"), std::fclose);
-  check(file != nullptr);
-  extract(entry, entry.size, [&](std::string_view piece) {
-    check(std::fwrite(piece.data(), 1, piece.size(), file.get()) == piece.size());
-  });
-  check(std::fflush(file.get()) == 0);
-  return std::make_unique<MappedFile>(cat("/dev/fd/", descriptor));
+class MappedArray : public StoredArray {
+ public:
+  explicit MappedArray(std::unique_ptr<MappedFile> file)
+      : StoredArray("", parse_npy_header(file->bytes()), file->bytes().size()),
+        file_(std::move(file)) {}
+
+  Tensor read() const override { return parse_npy(file_->bytes()); }
+
+  Tensor read_rows(int64_t first, int64_t count) const override {
+    Tensor rows = read_npy_rows(header(), file_->bytes(), first, count);
+    // Memory must not grow with the number of samples read. In Fortran order, though, each row
+    // lies all over the file, and the next would only bring the same pages back.
+    if (!header().fortran_order) file_->evict(file_->bytes());
+    return rows;
+  }
+
+ private:
+  std::unique_ptr<MappedFile> file_;
+};
+
+NpyHeader read_header(const ZipReader& archive, const ZipMember& member) {
+  std::string start(std::min<uint64_t>(member.size, kLongestNpyHeader), '\0');
+  ZipStream(archive, member).read(start);
+  return parse_npy_header(start);
 }
 
-StoredArrays list_npz(const MappedFile& file) {
+class ZippedArray : public StoredArray {
+ public:
+  ZippedArray(std::string name, std::shared_ptr<const ZipReader> archive, const ZipMember& member)
+      : StoredArray(std::move(name), read_header(*archive, member), member.size),
+        archive_(std::move(archive)),
+        member_(member) {}
+
+  Tensor read() const override {
+    header().check_file_size(size());
+    check_unpacked_size(size());
+    ZipStream stream(*archive_, member_);
+    std::string head(header().data_offset, '\0');
+    stream.read(head);
+    Tensor tensor = read_npy_elements(header(), [&](std::span<char> to) { stream.read(to); });
+    stream.finish();
+    return tensor;
+  }
+
+  Tensor read_rows(int64_t first, int64_t count) const override {
+    header().check_file_size(size());
+    if (const StoredArray* unpacked = prepare_rows()) return unpacked->read_rows(first, count);
+    NpyHeader part = header();
+    const int64_t rows = std::exchange(part.shape[0], count);
+    ZipStream stream(*archive_, member_);
+    stream.seek(part.data_offset + (size() - part.data_offset) / rows * first);
+    return read_npy_elements(part, [&](std::span<char> to) { stream.read(to); });
+  }
+
+ private:
+  /// Reads it all once, for the checksum. If no row can be had by one seek, that makes a copy.
+  const StoredArray* prepare_rows() const {
+    const std::lock_guard lock(mutex_);
+    if (is_prepared_) return unpacked_.get();
+    if (member_.is_compressed || header().fortran_order) {
+      unpacked_ = std::make_unique<MappedArray>(unpack_to_disk());
+    } else {
+      for_each_piece([](std::string_view) {});
+    }
+    is_prepared_ = true;
+    return unpacked_.get();
+  }
+
+  void for_each_piece(FunctionRef<void(std::string_view)> consume) const {
+    constexpr uint64_t kPiece = 1 << 17;
+    ZipStream stream(*archive_, member_);
+    std::string piece;
+    for (uint64_t left = size(); left > 0; left -= piece.size()) {
+      piece.resize(std::min(left, kPiece));
+      stream.read(piece);
+      consume(piece);
+    }
+    stream.finish();
+  }
+
+  std::unique_ptr<MappedFile> unpack_to_disk() const {
+    if (member_.is_compressed) check_unpacked_size(size());
+    std::error_code ignored;
+    const std::string folder = std::filesystem::temp_directory_path(ignored);
+    const auto check = [&](bool succeeded) {
+      if (succeeded) return;
+      fail("cannot unpack it in ", quote(folder), ": ", std::strerror(errno),
+           ". Set TMPDIR to a folder with ", human_bytes(size()), " free");
+    };
+    std::string path = folder + "/onnxquant-XXXXXX";
+    const int descriptor = mkstemp(path.data());
+    check(descriptor >= 0);
+    // Without a name, the file goes with the process however that ends.
+    unlink(path.c_str());
+    const std::unique_ptr<FILE, int (*)(FILE*)> file(fdopen(descriptor, "w"), std::fclose);
+    check(file != nullptr);
+    for_each_piece([&](std::string_view piece) {
+      check(std::fwrite(piece.data(), 1, piece.size(), file.get()) == piece.size());
+    });
+    check(std::fflush(file.get()) == 0);
+    return std::make_unique<MappedFile>(cat("/dev/fd/", descriptor));
+  }
+
+  std::shared_ptr<const ZipReader> archive_;
+  ZipMember member_;
+  mutable std::mutex mutex_;
+  mutable bool is_prepared_ = false;
+  mutable std::unique_ptr<MappedArray> unpacked_;
+};
+
+StoredArrays list_npz(const std::string& path) {
   constexpr std::string_view kSuffix = ".npy";
+  const auto archive = std::make_shared<const ZipReader>(path);
   StoredArrays arrays;
-  for (ZipEntry& entry : list_zip(file.bytes())) {
-    if (!entry.name.ends_with(kSuffix) || entry.name.starts_with("__MACOSX/")) continue;
-    entry.name.resize(entry.name.size() - kSuffix.size());
-    with_context(cat("array ", quote(entry.name)),
-                 [&] { arrays.push_back(std::make_unique<StoredArray>(entry, true, file)); });
+  for (const ZipMember& member : archive->members()) {
+    if (!member.name.ends_with(kSuffix) || member.name.starts_with("__MACOSX/")) continue;
+    const std::string name = member.name.substr(0, member.name.size() - kSuffix.size());
+    with_context(cat("array ", quote(name)),
+                 [&] { arrays.push_back(std::make_unique<ZippedArray>(name, archive, member)); });
   }
   return arrays;
 }
 
 }  // namespace
 
-StoredArray::StoredArray(ZipEntry entry, bool has_crc, const MappedFile& file)
-    : entry_(std::move(entry)), file_(file), awaits_crc_(has_crc) {
-  std::string start;
-  extract(entry_, kLongestNpyHeader, [&](std::string_view piece) { start += piece; });
-  header_ = parse_npy_header(start);
-}
-
-void StoredArray::check_crc_once() const {
-  const std::lock_guard lock(mutex_);
-  if (!awaits_crc_) return;
-  check_crc(entry_, [&](std::string_view piece) {
-    // A large stack must not come into memory whole.
-    if (piece.size() < entry_.size) file_.evict(piece);
-  });
-  awaits_crc_ = false;
-}
-
-Tensor StoredArray::read() const {
-  header_.check_file_size(entry_.size);
-  check_unpacked_size(entry_.size);
-  if (!entry_.is_deflated) {
-    check_crc_once();
-    return parse_npy(entry_.stored);
-  }
-  std::string bytes;
-  bytes.reserve(entry_.size);
-  extract(entry_, entry_.size, [&](std::string_view piece) { bytes += piece; });
-  return parse_npy(bytes);
-}
-
-Tensor StoredArray::read_rows(int64_t first, int64_t count) const {
-  header_.check_file_size(entry_.size);
-  const MappedFile* file = &file_;
-  std::string_view bytes = entry_.stored;
-  if (entry_.is_deflated) {
-    const std::lock_guard lock(mutex_);
-    if (!unpacked_) unpacked_ = unpack_to_disk(entry_);
-    file = unpacked_.get();
-    bytes = file->bytes();
+ArrayFile::ArrayFile(const std::string& path) {
+  auto file = std::make_unique<MappedFile>(path);
+  require(!file->bytes().empty(), "the file is empty");
+  if (file->bytes().starts_with("PK")) {
+    arrays_ = list_npz(path);
   } else {
-    check_crc_once();
-  }
-  Tensor rows = read_npy_rows(header_, bytes, first, count);
-  // Memory must not grow with the number of samples read.
-  file->evict(bytes);
-  return rows;
-}
-
-ArrayFile::ArrayFile(const std::string& path) : file_(path) {
-  const std::string_view bytes = file_.bytes();
-  require(!bytes.empty(), "the file is empty");
-  if (bytes.starts_with("PK")) {
-    arrays_ = list_npz(file_);
-  } else {
-    const ZipEntry whole{.stored = bytes, .size = bytes.size()};
-    arrays_.push_back(std::make_unique<StoredArray>(whole, false, file_));
+    arrays_.push_back(std::make_unique<MappedArray>(std::move(file)));
   }
 }
 

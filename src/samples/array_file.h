@@ -1,42 +1,36 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "onnxquant/samples/npy.h"
-#include "onnxquant/support/mapped_file.h"
-#include "zip.h"
 
 namespace onnxquant {
 
 /// An npy file, on its own or in an npz. Only its header is read until elements are asked for.
 class StoredArray {
  public:
-  /// `file` holds the entry's bytes.
-  StoredArray(ZipEntry entry, bool has_crc, const MappedFile& file);
+  virtual ~StoredArray() = default;
 
   /// Empty for an npy file.
-  const std::string& name() const { return entry_.name; }
+  const std::string& name() const { return name_; }
   const NpyHeader& header() const { return header_; }
-  uint64_t size() const { return entry_.size; }
+  uint64_t size() const { return size_; }
 
-  Tensor read() const;
-  /// Safe from several threads. A compressed array is unpacked once, to a temporary file.
-  Tensor read_rows(int64_t first, int64_t count) const;
+  /// Both are safe from several threads.
+  virtual Tensor read() const = 0;
+  virtual Tensor read_rows(int64_t first, int64_t count) const = 0;
+
+ protected:
+  StoredArray(std::string name, NpyHeader header, uint64_t size)
+      : name_(std::move(name)), header_(std::move(header)), size_(size) {}
 
  private:
-  /// Of an uncompressed array, the first time that it is called.
-  void check_crc_once() const;
-
-  ZipEntry entry_;
-  const MappedFile& file_;
+  std::string name_;
   NpyHeader header_;
-  mutable std::mutex mutex_;
-  mutable bool awaits_crc_;
-  mutable std::unique_ptr<MappedFile> unpacked_;
+  uint64_t size_;
 };
 
 using StoredArrays = std::vector<std::unique_ptr<StoredArray>>;
@@ -48,7 +42,6 @@ class ArrayFile {
   const StoredArrays& arrays() const { return arrays_; }
 
  private:
-  MappedFile file_;
   StoredArrays arrays_;
 };
 

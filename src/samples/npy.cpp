@@ -215,6 +215,18 @@ Tensor read_npy_rows(const NpyHeader& header, std::string_view bytes, int64_t fi
                  : Tensor::copy_of(header.type, shape, raw.bytes());
 }
 
+Tensor read_npy_elements(NpyHeader header, FunctionRef<void(std::span<char>)> fill) {
+  const bool is_plain =
+      !header.fortran_order && header.descr[0] != '>' && header.type != DataType::kString;
+  const int64_t size = element_count(header.shape) * static_cast<int64_t>(header.item_size);
+  Tensor stored = is_plain ? Tensor::uninitialized(header.type, header.shape)
+                           : Tensor::uninitialized(DataType::kUint8, {size});
+  fill({stored.mutable_bytes(), stored.bytes().size()});
+  if (is_plain) return stored;
+  header.data_offset = 0;
+  return read_npy_rows(header, stored.bytes(), 0, header.shape.empty() ? 1 : header.shape[0]);
+}
+
 Tensor parse_npy(std::string_view bytes) {
   const NpyHeader header = parse_npy_header(bytes);
   return read_npy_rows(header, bytes, 0, header.shape.empty() ? 1 : header.shape[0]);

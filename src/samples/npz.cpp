@@ -3,8 +3,8 @@
 #include "context.h"
 #include "file_listing.h"
 #include "onnxquant/samples/npy.h"
-#include "onnxquant/support/mapped_file.h"
-#include "zip.h"
+#include "zip_reader.h"
+#include "zip_writer.h"
 
 namespace onnxquant {
 
@@ -24,10 +24,10 @@ void write_npz(const std::string& path, const NamedTensors& tensors) {
 }
 
 std::vector<std::string> npz_names(const std::string& path) {
-  const MappedFile file(path);
+  const ZipReader archive = with_context(quote(path), [&] { return ZipReader(path); });
   std::vector<std::string> names;
-  for (const ZipEntry& entry : with_context(quote(path), [&] { return list_zip(file.bytes()); })) {
-    names.push_back(entry.name.substr(0, entry.name.rfind(".npy")));
+  for (const ZipMember& member : archive.members()) {
+    names.push_back(member.name.substr(0, member.name.rfind(".npy")));
   }
   return names;
 }

@@ -50,6 +50,7 @@ def test_the_tarball_runs_from_anywhere(tmp_path):
     assert licensed >= {"onnxquant", "libonnx", "libprotobuf", "libabseil", "libstdcxx", "eigen"}
     assert licensed >= {"libpng", "libjpeg-turbo", "cli11", "spdlog", "fmt", "xxhash"}
     assert licensed >= {"libtiff", "libwebp-base", "lerc", "libdeflate", "liblzma", "zstd"}
+    assert licensed >= {"libzip", "bzip2", "openssl"}
     assert "Version 3, 29 June 2007" in (home / "licenses" / "GPL-3.0.txt").read_text()
 
 

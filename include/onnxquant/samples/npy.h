@@ -3,10 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "onnxquant/ir/tensor.h"
+#include "onnxquant/support/function_ref.h"
 
 namespace onnxquant {
 
@@ -31,6 +33,8 @@ constexpr size_t kLongestNpyHeader = 4096;
 NpyHeader parse_npy_header(std::string_view bytes);
 /// A copy of `count` slices along axis 0 of a whole npy file. A scalar counts as one slice.
 Tensor read_npy_rows(const NpyHeader& header, std::string_view bytes, int64_t first, int64_t count);
+/// From a stream. `fill` is called once, for all the bytes that follow the header.
+Tensor read_npy_elements(NpyHeader header, FunctionRef<void(std::span<char>)> fill);
 Tensor parse_npy(std::string_view bytes);
 
 /// An npy file is `head` followed by the bytes of `elements`.
