@@ -30,7 +30,8 @@ std::optional<double> Assessment::worst_sqnr_db() const {
 }
 
 bool Assessment::is_complete() const {
-  return worst_sqnr_db() && std::ranges::all_of(outputs, &OutputError::is_verified);
+  return (worst_sqnr_db() || agreement()) &&
+         std::ranges::all_of(outputs, &OutputError::is_verified);
 }
 
 SampleScore Assessment::typical_sample() const {

@@ -30,6 +30,8 @@ class TableReader {
       is_label_.resize(table_.width, !is_floating(example.type()));
       table_.is_selected |= study.probes.judged[view.probe].follows_selection;
       is_squashed_ |= is_squashed(study.value(view.probe));
+      const Node* maker = origin_of(study.value(view.probe)).node;
+      is_joined_ |= maker && maker->is("Concat");
       is_map_ |= example.rank() > 3;
     }
     starts_.push_back(table_.width);
@@ -132,9 +134,9 @@ class TableReader {
     if (table_.factors[0].scale != kProbability) return true;
     if (table_.factors.size() == 1) refine(table_.factors[0]);
     if (table_.is_selected || insists_) return true;
-    // Otherwise the planes of any sigmoid would pass for a box and scores.
+    // Otherwise the planes of any sigmoid or softmax would pass for a box and scores.
     const bool is_distinct =
-        is_apart || table_.geometry != kEncoded ||
+        is_apart || (is_joined_ && table_.geometry != kEncoded) ||
         !std::all_of(is_probability_.begin(), is_probability_.end(), std::identity());
     return is_distinct && is_mostly_background();
   }
@@ -217,6 +219,7 @@ class TableReader {
   BoxTable table_;
   bool insists_;
   bool is_squashed_ = false;
+  bool is_joined_ = false;
   bool is_map_ = false;
   /// The first column of each view, and then the width.
   std::vector<size_t> starts_;

@@ -136,7 +136,11 @@ class Boxes : public Task {
   explicit Boxes(std::vector<BoxTable> tables) : tables_(std::move(tables)) {
     metric = Metric::kBoxes;
     prediction_error = 0.5;
-    needs_own_decisions = std::ranges::any_of(tables_, &BoxTable::is_selected);
+    for (const BoxTable& table : tables_) {
+      for (const View& view : table.views) {
+        if (table.is_selected) own_probes.push_back(view.probe);
+      }
+    }
   }
 
   std::optional<Tally> compare(const Trace& expected, const Trace& actual,
@@ -147,14 +151,19 @@ class Boxes : public Task {
     for (const BoxTable& table : tables_) {
       const Rows wanted = table.read(expected);
       const Rows got = table.read(actual);
-      if (!wanted.has_shape_of(got)) return std::nullopt;
-      compare_rows(table, wanted, got, tally);
+      const Rows chosen = table.is_selected ? table.read(own) : Rows();
+      // A model whose tensors were renamed cannot be given the float model's decisions.
+      if (wanted.has_shape_of(got)) {
+        compare_rows(table, wanted, got, tally);
+      } else if (chosen.width != wanted.width) {
+        return std::nullopt;
+      }
       if (table.geometry == BoxTable::Geometry::kEncoded) continue;
       gather(table, wanted, wanted_boxes);
-      gather(table, table.is_selected ? table.read(own) : got, got_boxes);
+      gather(table, table.is_selected ? chosen : got, got_boxes);
     }
-    match(ranked(std::move(wanted_boxes), !needs_own_decisions),
-          ranked(std::move(got_boxes), !needs_own_decisions), tally);
+    match(ranked(std::move(wanted_boxes), own_probes.empty()),
+          ranked(std::move(got_boxes), own_probes.empty()), tally);
     // A box that moves through many thresholds says more than one that flips at a single one.
     tally.trials = 2 * tally.total;
     return tally;

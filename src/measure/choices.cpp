@@ -55,17 +55,21 @@ class Choices : public Task {
       : view_(view), rule_(rule) {
     metric = rule.metric;
     std::vector<Ranking> rankings;
+    size_t step = 1;
     for (const Trace& trace : studied) {
       const Rows rows = view.read(trace);
       // An odd step does not follow one column of an image.
-      const size_t step = rows.size() * studied.size() / kMostMargins | 1;
+      step = rows.size() * studied.size() / kMostMargins | 1;
       for (size_t row = 0; row < rows.size(); row += step) {
         if (const Ranking ranking = rank(rows[row]); ranking.size > 1) rankings.push_back(ranking);
       }
     }
-    if (rule.has_background) background_ = most_common_winner(rankings);
+    const auto [usual, share] = most_common_winner(rankings);
+    // A sequence may be mostly blanks, or words that are no entity.
+    const bool is_sparse = metric == Metric::kToken && share > 0.5 && share < 1;
+    if (rule.has_background || is_sparse) background_ = usual;
     keep_margins(rankings);
-    wants_more_samples = rankings.size() < kEnoughMargins;
+    wants_more_samples = total_ / 2 * step < kEnoughMargins;
   }
 
   std::optional<Tally> compare(const Trace& expected, const Trace& actual,
@@ -82,7 +86,11 @@ class Choices : public Task {
       const double counted = weight_of(choice) + weight_of(other);
       tally.found += weight_of(choice);
       tally.total += counted;
-      tally.misses += choice == other ? 0 : counted;
+      if (choice != other) {
+        const double margin = ranking.best[0].logit - ranking.best[ranking.size > 1].logit;
+        tally.misses += counted;
+        tally.crossed += counted * margin * margin;
+      }
       add_noise(ranking, got[row], tally);
       if (!rule_.threshold && metric != Metric::kMask) add_kl(wanted[row], got[row], tally);
     }
@@ -150,11 +158,13 @@ class Choices : public Task {
     return ranking;
   }
 
-  static size_t most_common_winner(const std::vector<Ranking>& rankings) {
-    std::map<size_t, int> wins{{0, 0}};
+  /// And the share of the rows that it wins.
+  static std::pair<size_t, double> most_common_winner(const std::vector<Ranking>& rankings) {
+    std::map<size_t, double> wins{{0, 0}};
     for (const Ranking& ranking : rankings) ++wins[ranking.best[0].column];
-    return std::ranges::max_element(wins, {}, [](const auto& entry) { return entry.second; })
-        ->first;
+    const auto& [column, count] =
+        *std::ranges::max_element(wins, {}, [](auto& win) { return win.second; });
+    return {column, count / std::max<size_t>(rankings.size(), 1)};
   }
 
   void keep_margins(const std::vector<Ranking>& rankings) {

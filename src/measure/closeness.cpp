@@ -63,7 +63,7 @@ class Values : public Task {
       }
     }
     usual_variance_ = variances.empty() ? spread_of(pooled) : median(variances);
-    wants_more_samples = variances.empty() && pooled.size() < kFewValues;
+    wants_more_samples = variances.empty();
   }
 
   std::optional<Tally> compare(const Trace& expected, const Trace& actual,
@@ -81,7 +81,7 @@ class Values : public Task {
     ErrorEnergy energy;
     energy.add(wanted.values, got.values);
     const double noise =
-        energy.noise == 0 ? 0 : std::min(energy.noise / energy.elements / variance, kRuined);
+        energy.noise == 0 ? 0 : std::fmin(energy.noise / energy.elements / variance, kRuined);
 
     const double far = is_many ? share_off(wanted.values, got.values, values, variance) : 0;
     return Tally{.misses = std::max(far, loss_at(noise)),
@@ -100,7 +100,6 @@ class Values : public Task {
   static constexpr double kTolerance = 0.05;
   /// A sample with fewer values does not show their scale by itself.
   static constexpr size_t kManyValues = 256;
-  static constexpr size_t kFewValues = 32;
 
   static std::vector<float> finite(std::vector<float> values) {
     std::erase_if(values, [](float value) { return !std::isfinite(value); });

@@ -49,11 +49,19 @@ Guess predicted_loss(const Task& task, std::span<const Tally> tallies) {
   return {loss, square(loss) * error};
 }
 
-Guess combine(Guess count, Guess prediction, double trials) {
+/// How many of its variances a count may stray before it discredits the prediction. Flips of near
+/// ties are just what the noise explains, and several in one set of samples are mere bad luck.
+double allowance(const Task& task, std::span<const Tally> tallies, double predicted) {
+  const double crossed = sum_of(tallies, &Tally::crossed);
+  const double near_ties = square(3) * noise_for(task, predicted) * sum_of(tallies, &Tally::misses);
+  return crossed > 0 && crossed < near_ties ? 6 : 2;
+}
+
+Guess combine(Guess count, Guess prediction, double trials, double allowed) {
   const double rate = std::min(std::max(count.loss, prediction.loss), 0.5);
   count.variance = std::max(count.variance, rate * (1 - rate) / trials);
-  prediction.variance =
-      std::max(prediction.variance, square(count.loss - prediction.loss) - 2 * count.variance);
+  prediction.variance = std::max(prediction.variance,
+                                 square(count.loss - prediction.loss) - allowed * count.variance);
   const double both = count.variance + prediction.variance;
   if (both == 0) return count;
   const double trust = prediction.variance / both;
@@ -67,7 +75,9 @@ TaskScore estimate(const Task& task, std::span<const Tally> tallies) {
   if (task.prediction_error) {
     const Guess prediction = predicted_loss(task, tallies);
     const double trials = sum_of(tallies, &Tally::trials);
-    guess = trials > 0 ? combine(guess, prediction, trials) : prediction;
+    guess = trials > 0
+                ? combine(guess, prediction, trials, allowance(task, tallies, prediction.loss))
+                : prediction;
   }
   TaskScore score{.metric = task.metric,
                   .subject = task.subject,

@@ -16,6 +16,7 @@ namespace {
 
 /// With so many values in a sample, a tensor of three or more axes is a picture or a sequence.
 constexpr int64_t kFewestInMap = 64;
+constexpr size_t kWidestEmbedding = 4096;
 /// The logit of 0.9.
 constexpr float kSureLogit = 2.2F;
 
@@ -35,13 +36,37 @@ bool is_peaked(const Rows& rows) {
          }) > 1;
 }
 
-/// Whether the columns take turns to lead, unlike coordinates, which each keep to their own range.
+/// Whether the columns take turns to lead. Coordinates each keep to their own range, and the steps
+/// of a forecast rise and fall together.
 bool columns_compete(const Rows& rows) {
   double within = 0;
   for (size_t column = 0; column < rows.width; ++column) within += variance_of(rows.column(column));
+  within /= rows.width;
   std::set<size_t> winners;
-  for (size_t row = 0; row < rows.size(); ++row) winners.insert(argmax(rows[row]));
-  return winners.size() > 1 && within / rows.width > 0.25 * variance_of(rows.values);
+  std::vector<float> means;
+  for (size_t row = 0; row < rows.size(); ++row) {
+    winners.insert(argmax(rows[row]));
+    means.push_back(static_cast<float>(mean_of(rows[row])));
+  }
+  return winners.size() > 1 && within > 0.25 * variance_of(rows.values) &&
+         variance_of(means) < 0.75 * within;
+}
+
+/// Of the greatest value over the next.
+double lead_of(std::span<const float> row) {
+  std::vector<float> sorted(row.begin(), row.end());
+  std::erase_if(sorted, [](float x) { return std::isnan(x); });
+  if (sorted.size() < 2) return 0;
+  std::ranges::partial_sort(sorted, sorted.begin() + 2, std::greater());
+  return sorted[0] - sorted[1];
+}
+
+/// Most rows have one logit far ahead, as no row of random numbers has.
+bool has_clear_winners(const Rows& rows) {
+  const auto relative_lead = [](std::span<const float> row) {
+    return lead_of(row) / std::max(std::sqrt(variance_of(row)), 1.0);
+  };
+  return rows.width >= 8 && median_over_rows(rows, relative_lead) > 0.7;
 }
 
 /// Logits with a clear winner that neighbouring pixels share.
@@ -52,16 +77,10 @@ bool is_segmentation(const Rows& rows) {
     same += argmax(rows[row]) == argmax(rows[row - 1]);
     means.push_back(static_cast<float>(mean_of(rows[row])));
   }
-  const float lead = median_over_rows(rows, [](std::span<const float> row) {
-    std::vector<float> sorted(row.begin(), row.end());
-    std::erase_if(sorted, [](float x) { return std::isnan(x); });
-    std::ranges::sort(sorted, std::greater());
-    return sorted.size() > 1 ? sorted[0] - sorted[1] : 0;
-  });
   // The few planes of a picture or a flow field rise and fall together, or each by itself.
   const bool is_contest = rows.width > 4 || variance_of(means) < 0.2 * variance_of(rows.values);
-  return is_contest && lead > 1 && same > 0.85 * rows.size() &&
-         share_of(rows.values, [](float x) { return x < 0; }) > 0.1;
+  return is_contest && median_over_rows(rows, [](auto row) { return lead_of(row); }) > 1 &&
+         same > 0.85 * rows.size() && share_of(rows.values, [](float x) { return x < 0; }) > 0.1;
 }
 
 /// The guess for one part of a probe.
@@ -88,9 +107,9 @@ class Guesser {
     }
     if (is_embedding()) return make(Metric::kCosine);
     if (!is_map()) {
-      const bool has_classes =
-          rows_.width > 1 && (is_layer() || is_made_by("Relu")) &&
-          ((rows_.width >= 16 && is_peaked(rows_)) || (is_layer() && columns_compete(rows_)));
+      const bool has_classes = rows_.width > 1 && (is_layer() || is_made_by("Relu")) &&
+                               ((rows_.width >= 16 && is_peaked(rows_)) ||
+                                (is_layer() && !mirrors_input() && columns_compete(rows_)));
       return make(has_classes ? Metric::kClass : Metric::kSqnr);
     }
     if (!is_layer()) return make(Metric::kSqnr);
@@ -101,7 +120,8 @@ class Guesser {
       return make(is_decided ? Metric::kMask : Metric::kSqnr);
     }
     if (shape_.size() > 3) return make(is_segmentation(rows_) ? Metric::kMask : Metric::kSqnr);
-    const bool has_tokens = follows_tokens() || (rows_.width >= 16 && is_peaked(rows_));
+    const bool has_tokens =
+        follows_tokens() || has_clear_winners(rows_) || (rows_.width >= 16 && is_peaked(rows_));
     return make(has_tokens ? Metric::kToken : Metric::kSqnr);
   }
 
@@ -117,8 +137,8 @@ class Guesser {
   /// By what a decision of the model's own does with the values.
   TaskPointer read_by(const Node& reader, std::optional<Metric> metric) const {
     const auto rank = static_cast<int64_t>(shape_.size());
-    const bool is_top = reader.is("TopK") && reader.constant_input(1) &&
-                        reader.constant_input(1)->size() == 1 &&
+    const bool is_top = reader.is("TopK") && reader.attributes.get_int("largest", 1) &&
+                        reader.constant_input(1) && reader.constant_input(1)->size() == 1 &&
                         reader.constant_input(1)->to_int() <= 10;
     if ((reader.is("ArgMax") || is_top) && rank > 0) {
       const int axis = normalize_axis(reader.attributes.get_int("axis", is_top ? -1 : 0), rank);
@@ -128,7 +148,10 @@ class Guesser {
     const Tensor* level = reader.constant_input(reader.constant_input(0) ? 0 : 1);
     const bool compares =
         reader.op_type.starts_with("Greater") || reader.op_type.starts_with("Less");
-    if (!compares || !level || level->size() != 1) return make(Metric::kSqnr);
+    if (!compares || !level || level->size() != 1 ||
+        !std::isfinite(static_cast<float>(level->to_double()))) {
+      return make(Metric::kSqnr);
+    }
     return thresholded(metric.value_or(is_map() ? Metric::kMask : Metric::kClass),
                        static_cast<float>(level->to_double()));
   }
@@ -173,33 +196,40 @@ class Guesser {
     return !is_map() ? Metric::kClass : shape_.size() == 3 ? Metric::kToken : Metric::kMask;
   }
 
-  /// Whether there is a row for each element of an input of integers.
-  bool follows_tokens() const {
-    return shape_.size() == 3 &&
-           std::ranges::any_of(study_.traces[0].judged[view_.probe], [&](const Tensor& rows) {
-             return rows.rank() == 3 && std::ranges::any_of(study_.feeds, [&](const auto& fed) {
-                      return fed.second.is_tensor() && is_integer(fed.second.tensor().type()) &&
-                             fed.second.tensor().shape() == Shape{rows.dim(0), rows.dim(1)};
-                    });
-           });
+  /// Whether the first `rank` axes were those of an input, of floats or not, in the first run.
+  bool is_shaped_like_input(size_t rank, bool of_floats) const {
+    const std::vector<Tensor>& tensors = study_.traces[0].judged[view_.probe];
+    if (tensors.empty() || tensors[0].shape().size() < rank) return false;
+    const Shape start(tensors[0].shape().begin(), tensors[0].shape().begin() + rank);
+    return std::ranges::any_of(study_.feeds, [&](const auto& fed) {
+      return fed.second.is_tensor() && is_floating(fed.second.tensor().type()) == of_floats &&
+             fed.second.tensor().shape() == start;
+    });
   }
+
+  bool follows_tokens() const { return shape_.size() == 3 && is_shaped_like_input(2, false); }
+
+  /// As the result of a denoiser or an autoencoder does.
+  bool mirrors_input() const { return is_shaped_like_input(shape_.size(), true); }
 
   /// Normalized vectors, or one vector of a round length that does not look like logits.
   bool is_embedding() const {
-    if (rows_.width < 16 || !origin_.node || (is_map() && shape_.size() > 3)) return false;
+    if (rows_.width < 16 || rows_.width > kWidestEmbedding || !origin_.node) return false;
+    if ((is_map() && shape_.size() > 3) || mirrors_input()) return false;
     const std::string& type = origin_.node->op_type;
     if (type.ends_with("LayerNormalization") || type == "RMSNormalization" ||
         type == "LpNormalization" || type == "Div") {
       return true;
     }
     return !is_map() && rows_.width >= 64 && rows_.width % 32 == 0 &&
-           !(is_layer() && is_peaked(rows_) && (rows_.width > 4096 || columns_compete(rows_)));
+           !(is_layer() && is_peaked(rows_) && columns_compete(rows_));
   }
 
   TaskPointer choices(const View& view, ChoiceRule rule) const {
-    rule.reads_probabilities = are_probabilities(rows_.values) &&
-                               is_squashed(study_.value(view.probe)) &&
-                               rule.threshold.value_or(0.5F) > 0 && rule.threshold < 1.0F;
+    const bool is_soft = are_distributions(rows_) ||
+                         (are_probabilities(rows_.values) && is_squashed(study_.value(view.probe)));
+    const float level = rule.threshold.value_or(0.5F);
+    rule.reads_probabilities = is_soft && level > 0 && level < 1;
     return make_choices(view, rule, study_.traces);
   }
 
@@ -247,7 +277,7 @@ class TaskList {
     }
     const bool has_boxes = take_boxes(outputs);
     // A run with the model's own decisions shows all that they do.
-    if (has_boxes && tasks_[0]->needs_own_decisions) inner.clear();
+    if (has_boxes && !tasks_[0]->own_probes.empty()) inner.clear();
     const bool asks_for_boxes =
         for_all_ == Metric::kBoxes || std::ranges::any_of(chosen_, [](const auto& entry) {
           return entry.second == Metric::kBoxes;
@@ -315,7 +345,7 @@ class TaskList {
     const Node& reader = *study_.probes.judged[probe].reader;
     add(is_choice ? guesser.read_by(reader, for_all_ == Metric::kBoxes ? std::nullopt : for_all_)
                   : guesser.make(*for_all_),
-        cat(name_of(probe), ", which ", quote(reader.op_type), " reads"));
+        cat(name_of(probe), ", which ", reader.op_type, " reads"));
   }
 
   void add(TaskPointer task, std::string subject) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "guess.h"
 #include "onnxquant/ops/operator.h"
@@ -71,7 +72,7 @@ OutputError output_error(const Probe& probe, const ErrorEnergy& error, bool was_
     result.is_judged_upstream = true;
     result.note = "it holds no floats on these samples";
   } else if (probe.reader) {
-    result.note = cat("read by ", quote(probe.reader->op_type));
+    result.note = cat("read by ", probe.reader->op_type);
   } else if (probe.follows_selection) {
     result.note = "with the float model's selections";
   }
@@ -110,10 +111,11 @@ class Judge::Implementation {
       findings[place] = examine(tracer, subset[place], observer, counts);
       if (progress) progress->advance();
     });
-    Assessment assessment{.outputs = output_errors(findings)};
+    Assessment assessment;
     for (const size_t index : subset) assessment.samples.push_back({index});
     for (size_t task = 0; task < tasks.size(); ++task) add_score(task, findings, assessment);
     std::ranges::stable_sort(assessment.tasks, {}, &TaskScore::agreement);
+    assessment.outputs = output_errors(findings, assessment.tasks);
     return assessment;
   }
 
@@ -167,7 +169,7 @@ class Judge::Implementation {
     const auto kept = references_.find(index);
     const auto& [feeds, expected] = kept == references_.end() ? run_float(index) : kept->second;
     const bool runs_again =
-        counts && std::ranges::any_of(tasks, [](auto& task) { return task->needs_own_decisions; });
+        counts && std::ranges::any_of(tasks, [](auto& task) { return !task->own_probes.empty(); });
     Trace actual;
     Trace own;
     try {
@@ -184,8 +186,14 @@ class Judge::Implementation {
     return finding;
   }
 
-  std::vector<OutputError> output_errors(const std::vector<Finding>& findings) const {
+  std::vector<OutputError> output_errors(const std::vector<Finding>& findings,
+                                         const std::vector<TaskScore>& scores) const {
+    std::set<size_t> matched;
+    for (const TaskScore& score : scores) {
+      matched.insert(tasks[score.task]->own_probes.begin(), tasks[score.task]->own_probes.end());
+    }
     std::vector<OutputError> errors;
+    bool needs_stand_ins = false;
     for (size_t i = 0; i < probes_.judged.size(); ++i) {
       ErrorEnergy energy;
       bool was_computed = false;
@@ -193,11 +201,17 @@ class Judge::Implementation {
         energy += finding.probes[i];
         was_computed = was_computed || finding.was_computed[i];
       }
-      // A decision in a branch that is never taken hides nothing.
-      const bool is_idle = !was_computed || (energy.elements == 0 && energy.mismatches == 0);
-      if (probes_.judged[i].is_model_output || !is_idle) {
-        errors.push_back(output_error(probes_.judged[i], energy, was_computed));
+      OutputError error = output_error(probes_.judged[i], energy, was_computed);
+      if (error.is_model_output) {
+        needs_stand_ins |= error.is_judged_upstream && !matched.contains(i);
+        if (matched.contains(i) && energy.mismatches > 0) {
+          error.is_judged_upstream = true;
+          error.note = "its boxes are matched, but differ in number";
+        }
+      } else if (!error.sqnr_db && !(needs_stand_ins && energy.mismatches > 0)) {
+        continue;
       }
+      errors.push_back(std::move(error));
     }
     return errors;
   }

@@ -22,6 +22,8 @@ struct Tally {
   /// The noise is squared_error over weight. The weight depends on the float model alone.
   double squared_error = 0;
   double weight = 0;
+  /// Over the misses, the squared margins that they had to cross; 0 for a task without margins.
+  double crossed = 0;
   /// The sum over `distributions` rows.
   double kl = 0;
   double distributions = 0;
@@ -43,7 +45,8 @@ class Task {
   std::string subject;
   /// The relative error of loss_at. Empty if the count is so smooth that it needs no help.
   std::optional<double> prediction_error;
-  bool needs_own_decisions = false;
+  /// The probes that it reads from a run with the candidate's own decisions.
+  std::vector<size_t> own_probes;
   bool wants_more_samples = false;
 };
 

@@ -32,7 +32,6 @@ std::string list_outputs_below(const Comparison& comparison, double level) {
   return join(parts, kNamesShown);
 }
 
-/// Outputs that were empty in every sample count too.
 std::string list_empty_tasks(const Comparison& comparison) {
   std::vector<std::string> subjects;
   for (const TaskScore& task : comparison.tasks) {
@@ -58,7 +57,9 @@ std::vector<std::string> gate_failures(const Report& report) {
     check("--min-agreement", *level, why);
   }
   if (const std::optional<double> level = report.min_sqnr_db) {
-    check("--min-sqnr", *level, list_outputs_below(comparison, *level));
+    check("--min-sqnr", *level,
+          comparison.worst_sqnr_db() ? list_outputs_below(comparison, *level)
+                                     : "no SQNR could be verified");
   }
   return failures;
 }

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import compose, numpy_helper
 
 from harness import make_model, onnxquant, run_ort, save_model, save_samples
 
@@ -75,6 +75,8 @@ def same_choice(model, other, samples):
         (linear("y = LpNormalization(z)", 20), "cosine"),
         (linear("y = Add(z, places)", 4, places=[100.0, 200, 300, 400]), "sqnr"),
         (linear("y = Identity(z)", 1), "sqnr"),
+        (linear("y = Identity(z)", WIDTH), "sqnr"),
+        (linear("y = Identity(z)", 9, w=normal(WIDTH, 1) + normal(WIDTH, 9, scale=0.1)), "sqnr"),
         (linear("y = ArgMax <axis = 1> (z)", 128, outputs="int64[] y"), "class"),
     ],
 )
@@ -112,6 +114,21 @@ def test_few_samples_estimate_the_flips_of_many(tail, amount, verdict, judge):
     assert report["text"].startswith(f"verdict   {verdict}: ")
 
 
+def test_a_few_near_ties_are_bad_luck_and_clear_flips_are_damage(judge):
+    model = linear("y = Softmax(z)", 2, shape="1, 2", w=np.eye(2))
+    leads = np.linspace(1, 9, 32) * np.resize([1, -1], 32)
+
+    def verdict(first_leads, other):
+        samples = [{"x": np.float32([[lead, 0]])} for lead in [*first_leads, *leads[4:]]]
+        assert same_choice(model, other, samples) == 87.5
+        return judge(model, other, samples)["verdict"]
+
+    shifted = linear("s = Add(z, b) y = Softmax(s)", 2, shape="1, 2", w=np.eye(2), b=[0, 0.05])
+    assert verdict([0.01] * 4, shifted) == "good"
+    wraps = "big = Greater(z, top) n = Neg(z) s = Where(big, n, z) y = Softmax(s)"
+    assert verdict([12] * 4, linear(wraps, 2, shape="1, 2", w=np.eye(2), top=10.0)) == "poor"
+
+
 def test_tokens_are_counted_with_their_kl_and_a_cache_is_not_judged(judge):
     model = make_model(
         f"""g (int64[1, T] ids, float[1, P, {WIDTH}] a) => (float[] y, float[] b) {{
@@ -137,6 +154,19 @@ def test_tokens_are_counted_with_their_kl_and_a_cache_is_not_judged(judge):
     assert report["agreement"] == pytest.approx(same_choice(model, other, samples), abs=2)
     assert report["verdict"] == "poor"
     assert report["outputs"][0]["sqnr_db"] > 40
+
+
+@pytest.mark.parametrize("tail", ["y = Identity(z)", "y = Softmax(z)"])
+def test_a_transcript_agrees_by_what_is_not_blank(tail, judge):
+    model = linear(tail, WIDTH, shape=f"1, 400, {WIDTH}", w=np.eye(WIDTH))
+    other = linear(tail, WIDTH, shape=f"1, 400, {WIDTH}", w=np.diag([1] * 19 + [0.0] * 5))
+    letters = np.random.default_rng(0).integers(0, WIDTH, (4, 1, 400)) * (np.arange(400) % 10 == 0)
+    frames = 9 * np.eye(WIDTH, dtype=np.float32)[letters] + normal(4, 1, 400, WIDTH, scale=0.1)
+    frames[..., 1] -= 12
+    samples = [{"x": x} for x in frames]
+    assert same_choice(model, other, samples) > 97
+    report = judge(model, other, samples)
+    assert (report["metric"], report["verdict"]) == ("token", "poor")
 
 
 def test_a_second_result_is_no_state_for_having_an_inputs_shape(judge):
@@ -181,6 +211,15 @@ def test_one_huge_sample_does_not_hide_the_damage_to_the_others(judge):
     assert (report["verdict"], report["typical_agreement"] < 70) == ("poor", True)
 
 
+def test_the_flat_part_of_a_heat_map_earns_no_agreement(judge):
+    model = pointwise("s = Sub(z, b) y = Clip(s, low, high)", 3, b=8.0, low=0.0, high=4.0)
+    other = pointwise("s = Sub(z, b) y = Clip(s, low, high)", 3, b=8.3, low=0.0, high=4.0)
+    samples = noise_samples(1, WIDTH, 36, 36, count=4)
+    a, b = (np.array([o["y"] for o in run_ort(m, samples)]) for m in (model, other))
+    assert (abs(a - b) < 0.2).mean() > 0.95
+    assert judge(model, other, samples)["agreement"] < 50
+
+
 def test_a_small_part_of_a_concatenation_is_judged_apart(judge):
     tail = "large = MatMul(x, k) both = Concat <axis = 2> (large, z) y = Transpose(both)"
     model = linear(tail, 3, shape=f"1, 100, {WIDTH}", k=normal(WIDTH, 9, scale=1000))
@@ -190,7 +229,15 @@ def test_a_small_part_of_a_concatenation_is_judged_apart(judge):
     assert report["verdict"] == "poor"
 
 
-ANCHORS, CLASSES = 400, 3
+ANCHORS, CLASSES = 420, 3
+OBJECTNESS = """best = ReduceMax <axes = [2]> (logits) lag = Sub(logits, best)
+    sure = Add(lag, nine) split = Concat <axis = 2> (best, sure)"""
+SUPPRESSION = """by_class = Transpose <perm = [0, 2, 1]> (scores)
+    kept = NonMaxSuppression(corners, by_class, most, half, faint)
+    labels = Gather <axis = 1> (kept, one)
+    places = Gather <axis = 1> (kept, two)
+    found = Gather <axis = 1> (corners, places)
+    confidences = GatherND(by_class, kept)"""
 HEADS = {
     "joined": (
         "float[] y",
@@ -199,14 +246,25 @@ HEADS = {
     "encoded": ("float[] y", "y = Concat <axis = 2> (offsets, scores)"),
     "apart": ("float[] scores, float[] corners", ""),
     "logits": ("float[] logits, float[] boxes", ""),
-    "selected": (
-        "float[] found, int64[] labels, float[] confidences",
-        """by_class = Transpose <perm = [0, 2, 1]> (scores)
-        kept = NonMaxSuppression(corners, by_class, most, half, faint)
-        labels = Gather <axis = 1> (kept, one)
-        places = Gather <axis = 1> (kept, two)
-        found = Gather <axis = 1> (corners, places)
-        confidences = GatherND(by_class, kept)""",
+    "no object": (
+        "float[] with_none, float[] boxes",
+        "with_none = Concat <axis = 2> (logits, zeros)",
+    ),
+    "objectness": (
+        "float[] y",
+        f"{OBJECTNESS} s = Sigmoid(split) y = Concat <axis = 2> (boxes, s)",
+    ),
+    "three anchors": (
+        "float[] y",
+        f"""{OBJECTNESS} rows = Concat <axis = 2> (offsets, split)
+        cells = Reshape(rows, grid) y = Transpose <perm = [0, 3, 1, 2]> (cells)""",
+    ),
+    "selected": ("float[] found, int64[] labels, float[] confidences", SUPPRESSION),
+    "selected rows": (
+        "float[] y",
+        f"""{SUPPRESSION} classes = Cast <to = 1> (labels) a = Reshape(found, fours)
+        b = Reshape(confidences, ones) c = Reshape(classes, ones)
+        y = Concat <axis = 1> (a, b, c)""",
     ),
 }
 
@@ -235,6 +293,11 @@ def detector(head, bias=-8.0):
         faint=[0.05],
         one=1,
         two=2,
+        nine=9.0,
+        zeros=np.zeros((1, ANCHORS, 1)),
+        grid=[1, 10, 14, -1],
+        fours=[-1, 4],
+        ones=[-1, 1],
     )
 
 
@@ -267,6 +330,17 @@ def test_a_detector_that_finds_nothing_is_not_good(head, judge):
     assert report["verdict"] == "not_verified"
     assert "add samples that show what it looks for" in report["text"]
     judge(model, model, samples, "--min-agreement", 50, status=3)
+
+
+def test_boxes_are_matched_though_another_tool_renamed_every_tensor(judge):
+    model, samples = detector("selected"), noise_samples(1, ANCHORS, WIDTH, count=8)
+    other = damaged(model, 0.02)
+    named = judge(model, other, samples)
+    other = compose.add_prefix(other, "theirs_", rename_inputs=False, rename_outputs=False)
+    report = judge(model, other, samples)
+    assert report["agreement"] == pytest.approx(named["agreement"], abs=1)
+    assert report["verdict"] == "good"
+    judge(model, other, samples, "--min-sqnr", 1, status=3)
 
 
 def test_the_metric_can_be_chosen(judge):
