@@ -49,7 +49,12 @@ inline Packet erf(Packet x) {
                               0.19354528F, 1.1283791F);
   const Packet q =
       polynomial(square, 3.742021e-5F, 1.1855742e-3F, 0.015207272F, 0.1153501F, 0.5048576F, 1.0F);
-  const Packet size = lesser(hn::Abs(x) * p / q, splat(1));
+  // GELU reads the distance from 1, which that fit blurs. This one is of its eighth root.
+  Packet rest = polynomial(hn::Abs(x), -0.00363674085F, 0.0467405729F, -0.174289078F,
+                           -0.0298010465F, 0.952419281F);
+  for (int i = 0; i < 3; ++i) rest = rest * rest;
+  const Packet size =
+      hn::IfThenElse(square > splat(2.25F * 2.25F), splat(1) - rest, hn::Abs(x) * p / q);
   return hn::CopySignToAbs(hn::IfThenElse(square > splat(16), splat(1), size), x);
 }
 
