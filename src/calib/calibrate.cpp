@@ -13,7 +13,7 @@ namespace onnxquant {
 namespace {
 
 /// All threads add to the same records, so that memory does not grow with their number.
-class Recorder final : public Observer {
+class Recorder {
  public:
   Recorder(const Model& model, const std::vector<Watch>& watches, Statistics& statistics)
       : by_value_(model.value_id_limit()) {
@@ -24,16 +24,18 @@ class Recorder final : public Observer {
     }
   }
 
-  bool wants(const Value& value) const override { return by_value_[value.id()] != nullptr; }
+  bool wants(const Value& value) const { return by_value_[value.id()] != nullptr; }
 
-  void on_value(const Value& value, Tensor& tensor) override {
-    if (!is_floating(tensor.type())) return;
+  /// Returns the tensor's greatest magnitude if it stands around a layer.
+  std::optional<float> add(const Value& value, const Tensor& tensor) {
+    if (!is_floating(tensor.type())) return {};
     Record& record = *by_value_[value.id()];
     const std::unique_lock lock = record.lock();
-    record.statistics.add(tensor, record.channel_axis);
+    const Range range = record.statistics.add(tensor, record.channel_axis);
+    return record.channel_axis ? std::optional(std::max(-range.min, range.max)) : std::nullopt;
   }
 
-  void on_unavailable(const Value& value) override {
+  void add_unavailable(const Value& value) {
     Record& record = *by_value_[value.id()];
     const std::unique_lock lock = record.lock();
     ++record.statistics.unavailable;
@@ -59,6 +61,21 @@ class Recorder final : public Observer {
   std::vector<Record*> by_value_;
 };
 
+/// One sample's way into the records.
+struct SampleObserver final : Observer {
+  explicit SampleObserver(Recorder& target) : recorder(target) {}
+
+  bool wants(const Value& value) const override { return recorder.wants(value); }
+  void on_unavailable(const Value& value) override { recorder.add_unavailable(value); }
+  void on_value(const Value& value, Tensor& tensor) override {
+    if (const auto peak = recorder.add(value, tensor))
+      peaks[value.id()] = std::max(peaks[value.id()], *peak);
+  }
+
+  Recorder& recorder;
+  std::map<ValueId, float> peaks;
+};
+
 void copy_to_twins(const std::vector<Watch>& watches, Statistics& statistics) {
   for (const Watch& watch : watches) {
     if (!watch.twin) continue;
@@ -72,20 +89,32 @@ void copy_to_twins(const std::vector<Watch>& watches, Statistics& statistics) {
 }  // namespace
 
 Statistics calibrate(const Model& model, const SampleSource& samples) {
-  Statistics statistics{.samples = static_cast<int64_t>(samples.size())};
+  return calibrate(model, samples, spread_indices(samples.size(), samples.size()));
+}
+
+Statistics calibrate(const Model& model, const SampleSource& samples,
+                     std::span<const size_t> indices, Peaks* peaks) {
+  Statistics statistics{.samples = std::ssize(indices)};
   const std::vector<Watch> watches = watch_list(model);
   Recorder recorder(model, watches, statistics);
   const Executor executor(model, {.results = std::vector<const Value*>(), .run_all_wanted = true});
   Progress progress("Calibrating", statistics.samples);
-  executor.for_each_sample(samples.size(), [&](size_t index) {
+  std::mutex mutex;
+  executor.for_each_sample(indices.size(), [&](size_t place) {
+    const size_t index = indices[place];
+    SampleObserver observer(recorder);
     const Feeds feeds = samples.load(index);
     try {
-      executor.run(feeds, &recorder);
+      executor.run(feeds, &observer);
     } catch (const Error& error) {
       fail("the model fails on the sample ", samples.label(index), ": ", error.what(),
            samples.advice());
     }
     progress.advance();
+    if (!peaks) return;
+    const std::lock_guard lock(mutex);
+    for (const auto& [value, peak] : observer.peaks)
+      peaks->add(model.value(value).name(), index, peak);
   });
   copy_to_twins(watches, statistics);
   return statistics;

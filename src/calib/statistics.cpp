@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <mutex>
+#include <utility>
 
 #include "channels.h"
 #include "onnxquant/compute/vector.h"
@@ -62,17 +63,21 @@ bool accept_channels(TensorStatistics& statistics, int axis, size_t count) {
 
 }  // namespace
 
-void TensorStatistics::add(const Tensor& tensor, std::optional<int> channel_axis) {
+Range TensorStatistics::add(const Tensor& tensor, std::optional<int> channel_axis) {
   ++observations;
   if (tensor.size() == 0) {
     ++empties;
-    return;
+    return {};
   }
   const Tensor floats = tensor.cast(DataType::kFloat);
   const int64_t earlier_non_finite = non_finite;
+  const Range earlier{std::exchange(min, HUGE_VALF), std::exchange(max, -HUGE_VALF)};
   add_in_pieces(*this, floats.values<float>());
+  const Range own = span_of({min, max}, {});
+  min = std::min(min, earlier.min);
+  max = std::max(max, earlier.max);
 
-  if (!channel_axis) return;
+  if (!channel_axis) return own;
   const int axis = *channel_axis;
   if (axis < -floats.rank() || axis >= floats.rank() || floats.dim(axis) > kMostChannels) {
     give_up_channels(*this);
@@ -80,6 +85,7 @@ void TensorStatistics::add(const Tensor& tensor, std::optional<int> channel_axis
     const bool is_finite = non_finite == earlier_non_finite;
     add_to_channels(*channels, is_finite ? floats : with_finite_values(floats));
   }
+  return own;
 }
 
 void TensorStatistics::merge(const TensorStatistics& other) {

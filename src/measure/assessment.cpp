@@ -19,8 +19,6 @@ std::optional<double> Assessment::agreement() const {
 
 bool Assessment::is_poor() const { return std::ranges::any_of(tasks, &TaskScore::is_poor); }
 
-bool Assessment::meets_goal() const { return std::ranges::all_of(tasks, &TaskScore::meets_goal); }
-
 std::optional<double> Assessment::worst_sqnr_db() const {
   std::optional<double> worst;
   for (const OutputError& output : outputs) {

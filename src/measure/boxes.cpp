@@ -17,6 +17,9 @@ constexpr double kFaintest = 0.05;
 constexpr size_t kMostBoxes = 1000;
 constexpr double kSuppressedOverlap = 0.45;
 constexpr double kMatchedOverlap = 0.5;
+/// The loss for each unit of deviation in the logits, where scores spread over all thresholds.
+constexpr double kUsualSlope = 0.25;
+constexpr double kMeanOfHalfBell = 0.8;
 
 double confidence(double score) {
   return std::clamp((score - kLowestThreshold) / (kHighestThreshold - kLowestThreshold), 0.0, 1.0);
@@ -133,7 +136,7 @@ double misplacement(const BoxTable& table, std::span<const float> wanted,
 
 class Boxes : public Task {
  public:
-  explicit Boxes(std::vector<BoxTable> tables) : tables_(std::move(tables)) {
+  Boxes(std::vector<BoxTable> tables, std::span<const Trace> studied) : tables_(std::move(tables)) {
     metric = Metric::kBoxes;
     prediction_error = 0.5;
     for (const BoxTable& table : tables_) {
@@ -141,6 +144,7 @@ class Boxes : public Task {
         if (table.is_selected) own_probes.push_back(view.probe);
       }
     }
+    study_scores(studied);
   }
 
   std::optional<Tally> compare(const Trace& expected, const Trace& actual,
@@ -165,17 +169,37 @@ class Boxes : public Task {
     match(ranked(std::move(wanted_boxes), own_probes.empty()),
           ranked(std::move(got_boxes), own_probes.empty()), tally);
     // A box that moves through many thresholds says more than one that flips at a single one.
-    tally.trials = 2 * tally.total;
+    tally.trials = 2 * tally.total * slope_ / kUsualSlope;
     return tally;
   }
 
   /// The noise is that of the scores' logits.
   double loss_at(double noise) const override {
-    const double odds = 0.25 * std::sqrt(noise);
+    const double odds = slope_ * std::sqrt(noise);
     return odds / (1 + odds);
   }
 
  private:
+  /// A detector whose scores crowd just above the lowest threshold loses more to the same noise.
+  void study_scores(std::span<const Trace> studied) {
+    double moved = 0;
+    double found = 0;
+    for (const Trace& trace : studied) {
+      std::vector<Box> boxes;
+      for (const BoxTable& table : tables_) gather(table, table.read(trace), boxes);
+      for (const Box& box : boxes) {
+        found += 2 * confidence(box.score);
+        if (box.score > kLowestThreshold && box.score < kHighestThreshold) {
+          moved += kMeanOfHalfBell * box.score * (1 - box.score) /
+                   (kHighestThreshold - kLowestThreshold);
+        }
+      }
+    }
+    // A handful of boxes does not show how the scores lie.
+    constexpr double kUsualBoxes = 4;
+    slope_ = std::max(kUsualSlope, (moved + kUsualBoxes * kUsualSlope) / (found + kUsualBoxes));
+  }
+
   /// Adds the noise. Encoded boxes are also counted here, each against the same anchor's.
   static void compare_rows(const BoxTable& table, const Rows& wanted, const Rows& got,
                            Tally& tally) {
@@ -194,6 +218,7 @@ class Boxes : public Task {
   }
 
   std::vector<BoxTable> tables_;
+  double slope_ = kUsualSlope;
 };
 
 }  // namespace
@@ -215,8 +240,8 @@ Rows BoxTable::read(const Trace& trace) const {
   return rows;
 }
 
-TaskPointer make_boxes(std::vector<BoxTable> tables) {
-  return std::make_unique<Boxes>(std::move(tables));
+TaskPointer make_boxes(std::vector<BoxTable> tables, std::span<const Trace> studied) {
+  return std::make_unique<Boxes>(std::move(tables), studied);
 }
 
 }  // namespace onnxquant

@@ -49,6 +49,6 @@ struct BoxTable {
 std::vector<BoxTable> find_box_tables(const Study& study, const std::vector<size_t>& probes,
                                       bool insists);
 
-TaskPointer make_boxes(std::vector<BoxTable> tables);
+TaskPointer make_boxes(std::vector<BoxTable> tables, std::span<const Trace> studied);
 
 }  // namespace onnxquant

@@ -107,9 +107,10 @@ class Guesser {
     }
     if (is_embedding()) return make(Metric::kCosine);
     if (!is_map()) {
-      const bool has_classes = rows_.width > 1 && (is_layer() || is_made_by("Relu")) &&
-                               ((rows_.width >= 16 && is_peaked(rows_)) ||
-                                (is_layer() && !mirrors_input() && columns_compete(rows_)));
+      const bool has_classes =
+          rows_.width > 1 && (is_layer() || is_made_by("Relu")) &&
+          ((rows_.width >= 16 && is_peaked(rows_)) ||
+           (is_layer() && !mirrors_input() && !is_flat_map() && columns_compete(rows_)));
       return make(has_classes ? Metric::kClass : Metric::kSqnr);
     }
     if (!is_layer()) return make(Metric::kSqnr);
@@ -208,6 +209,12 @@ class Guesser {
   }
 
   bool follows_tokens() const { return shape_.size() == 3 && is_shaped_like_input(2, false); }
+
+  /// Whether the rows are a convolution's pixels without clear winners, as features are.
+  bool is_flat_map() const {
+    const bool has_pixels = shape_.size() == 2 && shape_[0] >= kFewestInMap && is_made_by("Conv");
+    return has_pixels && median_over_rows(rows_, &lead_of) < 1;
+  }
 
   /// As the result of a denoiser or an autoencoder does.
   bool mirrors_input() const { return is_shaped_like_input(shape_.size(), true); }
@@ -316,7 +323,7 @@ class TaskList {
     std::vector<std::string> names;
     names.reserve(used.size());
     for (const size_t probe : used) names.push_back(name_of(probe));
-    add(make_boxes(std::move(tables)), join(names, 3));
+    add(make_boxes(std::move(tables), study_.traces), join(names, 3));
     return true;
   }
 

@@ -73,7 +73,7 @@ OutputError output_error(const Probe& probe, const ErrorEnergy& error, bool was_
     result.note = "it holds no floats on these samples";
   } else if (probe.reader) {
     result.note = cat("read by ", probe.reader->op_type);
-  } else if (probe.follows_selection) {
+  } else if (probe.follows_selection && !probe.is_thresholded) {
     result.note = "with the float model's selections";
   }
   return result;
@@ -169,7 +169,9 @@ class Judge::Implementation {
     const auto kept = references_.find(index);
     const auto& [feeds, expected] = kept == references_.end() ? run_float(index) : kept->second;
     const bool runs_again =
-        counts && std::ranges::any_of(tasks, [](auto& task) { return !task->own_probes.empty(); });
+        counts &&
+        (std::ranges::any_of(probes_.judged, &Probe::is_thresholded) ||
+         std::ranges::any_of(tasks, [](auto& task) { return !task->own_probes.empty(); }));
     Trace actual;
     Trace own;
     try {
@@ -179,7 +181,11 @@ class Judge::Implementation {
       fail("the quantized model fails on ", quote(samples.label(index)), ": ", error.what(),
            samples.advice());
     }
-    Finding finding{.probes = trace_errors(expected, actual)};
+    Trace measured = actual;
+    for (size_t i = 0; i < probes_.judged.size(); ++i) {
+      if (probes_.judged[i].is_thresholded) measured.judged[i] = own.judged[i];
+    }
+    Finding finding{.probes = trace_errors(expected, measured)};
     for (const auto& tensors : expected.judged) finding.was_computed.push_back(!tensors.empty());
     for (const TaskPointer& task : tasks)
       finding.tasks.push_back(task->compare(expected, actual, own));
@@ -264,19 +270,11 @@ double Judge::noise(const Model& candidate, Subset subset, Observer* observer) c
   return implementation_->assess(candidate, subset, observer, nullptr, false).noise;
 }
 
-double Judge::agreement_at(const Assessment& assessment, double share) const {
-  double lowest = 100;
-  for (const TaskScore& score : assessment.tasks) {
-    lowest = std::min(lowest, implementation_->agreement_at(score, share));
-  }
-  return lowest;
-}
-
-double Judge::share_at_goal(const Assessment& assessment) const {
+double Judge::bearable_share(const Assessment& assessment, double MetricPolicy::* level) const {
   constexpr double kLeastShare = 1e-9;
   double share = 1;
   for (const TaskScore& score : assessment.tasks) {
-    const double goal = policy_of(score.metric).goal;
+    const double goal = policy_of(score.metric).*level;
     while (share > kLeastShare && implementation_->agreement_at(score, share) < goal) share *= 0.95;
   }
   return share;

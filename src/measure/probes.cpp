@@ -64,8 +64,16 @@ class ProbeFinder {
 
     const ValueSet selected =
         downstream_of(model_, [&](const Node& node) { return selecting_[node.id()]; });
+    const ValueSet reordered = downstream_of(model_, [&](const Node& node) {
+      const bool compares = node.output() && node.output()->type.element == DataType::kBool;
+      return (selecting_[node.id()] && !compares) || role_of(node) == Role::kSelects ||
+             !node.subgraphs().empty();
+    });
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
-      probes_.judged[i].follows_selection = selected[graph.outputs()[i]->id()];
+      const Value* output = graph.outputs()[i];
+      probes_.judged[i].follows_selection = selected[output->id()];
+      probes_.judged[i].is_thresholded =
+          selected[output->id()] && !reordered[output->id()] && may_be_float(output);
     }
     return std::move(probes_);
   }

@@ -32,6 +32,9 @@ Report start_report(std::string_view command, const QuantizeRequest& request, co
   report.input_bytes = source_bytes(model);
   report.min_sqnr_db = request.min_sqnr_db;
   report.min_agreement = request.min_agreement;
+  report.keep_sqnr_db = request.quant.keep_sqnr_db;
+  report.is_unrepaired =
+      request.quant.effort == Effort::kFast || request.quant.ranges.method != Method::kAuto;
   if (request.quant.allow_unmatched) {
     for (const std::string& pattern : unmatched_patterns(model, request.quant)) {
       report.warnings.push_back(quote(pattern) + " selects no node, and is ignored");
@@ -47,7 +50,7 @@ void describe_plan(Report& report, const Model& model, const Plan& plan) {
   });
   report.predicted_speedup = plan.predicted_speedup;
 
-  if (std::ranges::none_of(report.nodes, &NodeOutcome::quantized)) {
+  if (std::ranges::all_of(report.nodes, [](const NodeOutcome& node) { return node.scheme.empty(); })) {
     const bool has_layers = std::ranges::any_of(report.nodes, &NodeOutcome::has_weights);
     report.warnings.emplace_back(
         has_layers ? "nothing was quantized: every layer has a reason to stay float"

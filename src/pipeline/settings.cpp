@@ -154,10 +154,10 @@ constexpr auto kSettings = std::to_array<Setting>({
                            "expected a percentage above 50 and at most 100, but got ", quote(text));
        s.request.quant.ranges.percentile = percentile;
      }},
-    {"effort", kValue, kCalibration, "LEVEL",
+    {"effort", kValue, kTuning, "LEVEL",
      "fast (one pass, no tuning, no verification), default or best",
      [](Settings& s, Text text) { s.request.quant.effort = parse_effort(text); }},
-    {"keep-sqnr", kValue, kCalibration, "DB", "Leave the fewest layers float that reach this",
+    {"keep-sqnr", kValue, kTuning, "DB", "Repair until every output reaches this, or exit 3",
      [](Settings& s, Text text) { s.request.quant.keep_sqnr_db = parse_number(text); }},
     {"activations", kValue, kCalibration, "TYPE", "uint8 or int8, where the target has a choice",
      [](Settings& s, Text text) {

@@ -168,6 +168,7 @@ std::string report_html(const Report& report) {
                          element("p", cat("onnxquant ", version(), ' ', report.command), "dim"),
                          verdict_html(report), facts_html(report));
   if (!report.techniques.empty()) html += element("p", "Tuning: " + join(report.techniques), "dim");
+  if (report.repair) html += element("p", "Repaired " + repair_text(report), "dim");
   for (const std::string& warning : report.warnings) {
     html += element("p", "Warning: " + warning, "warn");
   }

@@ -107,6 +107,7 @@ std::string report_json(const Report& report) {
   json["calibration_samples"] = report.calibration_samples;
   json["files_used"] = report.files_used;
   json["files_skipped"] = report.files_skipped;
+  json["wild_samples"] = report.wild_samples;
   json["input_bytes"] = report.input_bytes;
   json["output_bytes"] = report.output_bytes;
   json["seconds"] = report.seconds;
@@ -116,6 +117,13 @@ std::string report_json(const Report& report) {
   json["min_sqnr_db"] = or_null(report.min_sqnr_db);
   json["min_agreement"] = or_null(report.min_agreement);
   json["techniques"] = report.techniques;
+  json["repair"] = nullptr;
+  if (const std::optional<RepairCost>& cost = report.repair) {
+    json["repair"] = {{"agreement_before", cost->agreement_before},
+                      {"predicted_speedup_before", or_null(cost->speedup_before)},
+                      {"layers_changed", cost->layers},
+                      {"ranges_changed", cost->ranges}};
+  }
   json["warnings"] = report.warnings;
   json["verification"] = report.comparison ? comparison_json(*report.comparison) : Json();
   json["nodes"] = nodes_json(report.nodes);

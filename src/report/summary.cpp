@@ -57,6 +57,7 @@ void add_layers(std::string& text, const Report& report) {
   keep_first(reasons, kReasonsShown, "reasons");
   add_lines(text, "float", reasons);
   if (!report.techniques.empty()) add_lines(text, "tuning", {join(report.techniques)});
+  if (report.repair) add_lines(text, "repair", {repair_text(report)});
 }
 
 std::vector<std::string> output_lines(std::vector<OutputError> outputs, bool model_outputs) {
@@ -116,7 +117,10 @@ std::string samples_text(const Report& report) {
 std::string summary_text(const Report& report) {
   std::string text;
   add_verdict(text, report);
-  if (report.command != "dynamic") add_lines(text, "samples", {samples_text(report)});
+  if (report.command != "dynamic" || report.comparison)
+    add_lines(text, "samples", {samples_text(report)});
+  if (!report.wild_samples.empty())
+    add_lines(text, "", {"left out as wild: " + quoted_names(report.wild_samples)});
   add_layers(text, report);
   add_comparison(text, report);
   if (report.predicted_speedup) {

@@ -74,4 +74,26 @@ std::string verification_text(const Report& report) {
   return cat("simulated on ", counted(std::ssize(comparison.samples), kind));
 }
 
+std::string repair_text(const Report& report) {
+  const RepairCost& cost = *report.repair;
+  std::vector<std::string> parts;
+  if (cost.ranges > 0) parts.push_back(counted(cost.ranges, "range") + " changed");
+  if (cost.layers > 0) parts.push_back(counted(cost.layers, "layer") + " made safer or float");
+  if (cost.speedup_before && report.predicted_speedup && cost.layers > 0) {
+    parts.push_back(cat("predicted speed ", fixed(*cost.speedup_before, 2), "x -> ",
+                        fixed(*report.predicted_speedup, 2), 'x'));
+  }
+  const bool is_no_faster =
+      cost.layers > 0 && !report.gate_missed &&
+      (report.predicted_speedup ? *report.predicted_speedup < kLeastUsefulSpeedup
+                                : std::ranges::none_of(report.nodes, &NodeOutcome::quantized));
+  const bool is_no_smaller = static_cast<double>(report.output_bytes) >
+                             kMostUsefulSize * static_cast<double>(report.input_bytes);
+  return cat("from ", fixed(cost.agreement_before, 1),
+             "%: ", parts.empty() ? "nothing helped" : join(parts),
+             !is_no_faster   ? ""
+             : is_no_smaller ? ". No useful gain is left: keep the float model"
+                             : ". The only gain left is in size");
+}
+
 }  // namespace onnxquant

@@ -38,4 +38,7 @@ std::string short_number(double value);
 /// "simulated on 8 held-out samples".
 std::string verification_text(const Report& report);
 
+/// What the repair cost, in a sentence or two. There must have been one.
+std::string repair_text(const Report& report);
+
 }  // namespace onnxquant

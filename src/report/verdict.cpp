@@ -61,6 +61,9 @@ std::vector<std::string> gate_failures(const Report& report) {
           comparison.worst_sqnr_db() ? list_outputs_below(comparison, *level)
                                      : "no SQNR could be verified");
   }
+  if (const std::optional<double> level = report.keep_sqnr_db) {
+    check("--keep-sqnr", *level, list_outputs_below(comparison, *level));
+  }
   return failures;
 }
 
@@ -74,10 +77,14 @@ void add_doubts(const Comparison& comparison, Report& report) {
   } else if (comparison.tasks.empty()) {
     report.doubts.emplace_back("not verified: no output holds anything that can be compared");
   }
-  if (!comparison.held_out && report.command != "compare") {
+  if (report.is_unrepaired) {
     report.doubts.emplace_back(
-        "no sample was held out of calibration, so the agreement may flatter; give 32 or more "
-        "samples, or run `onnxquant compare` on others");
+        "--effort fast and the named methods repair nothing, and earn no good verdict; leave them "
+        "out, or run `onnxquant compare` on other samples");
+  } else if (!comparison.held_out && report.command != "compare") {
+    report.doubts.push_back(
+        cat("no sample was held out of calibration, so the agreement may flatter; give ",
+            kFewestToHoldOut, " or more samples, or run `onnxquant compare` on others"));
   }
   if (const std::string empty = list_empty_tasks(comparison); !empty.empty()) {
     report.doubts.push_back(cat("the float model detects nothing on the verified samples (", empty,

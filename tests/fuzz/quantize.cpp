@@ -10,8 +10,6 @@
 #include "onnxquant/measure/comparison.h"
 #include "onnxquant/passes/prepare.h"
 #include "onnxquant/quant/emit/emit.h"
-#include "onnxquant/quant/numbers/weights.h"
-#include "onnxquant/quant/place/placement.h"
 #include "onnxquant/quant/targets/targets.h"
 #include "onnxquant/quant/tune/tuning.h"
 #include "onnxquant/shape/inference.h"
@@ -20,30 +18,30 @@
 namespace onnxquant {
 namespace {
 
-void check_result(const Model& model, Model& quantized, const Plan& plan,
-                  const SampleSource& samples) {
+void check_result(const Judge& judge, Model& quantized, const Plan& plan, Subset all) {
   emit(quantized, plan);
   const std::string path = file_of("out.onnx", "");
   save_model(quantized, path);
   const std::unique_ptr<Model> saved = load_model(path);
   infer_shapes(*saved);
-  const std::vector<size_t> all = spread_indices(samples.size(), samples.size());
-  compare_models(Judge(model, samples, all), *saved, all, ComparisonDepth::kLayers);
+  compare_models(judge, *saved, all, ComparisonDepth::kLayers);
 }
 
 /// The options vary with the file's size, so that mutations reach them all.
-void quantize(const Model& model, const Statistics& statistics, const SampleSource& samples,
-              size_t size) {
+void quantize(const Model& model, const Statistics& statistics,
+              const std::shared_ptr<const SampleSource>& samples, size_t size) {
   QuantOptions options{.target = std::string(all_targets()[size % all_targets().size()].name),
                        .per_channel = size % 5 != 0};
   if (size % 7 == 0) options.keep_sqnr_db = 60;
   if (size % 2 == 0 && target_for(options).computes_in_half)
     options.float_type = DataType::kFloat16;
-  const Tuned tuned = tune(model, statistics, &samples, options);
-  check_result(model, *tuned.model, tuned.plan, samples);
-  Plan dynamic = place_dynamic(model, target_for({}), {});
-  quantize_weights(model, dynamic);
-  check_result(model, *model.clone(), dynamic, samples);
+  const std::vector<size_t> all = spread_indices(samples->size(), samples->size());
+  const Judge judge(model, *samples, all);
+  const TuningData data{samples, &judge, all};
+  for (const Tuned& tuned : {tune_static(model, statistics, data, options),
+                             tune_dynamic(model, size % 3 == 0 ? data : TuningData{}, {})}) {
+    check_result(judge, *tuned.model, tuned.plan, all);
+  }
 }
 
 void use_model(std::string_view bytes) {
@@ -57,7 +55,7 @@ void use_model(std::string_view bytes) {
   }
   const Statistics statistics = calibrate(*model, *samples);
   try {
-    quantize(*model, statistics, *samples, bytes.size());
+    quantize(*model, statistics, samples, bytes.size());
   } catch (const Error& error) {
     // A node that never ran may be malformed.
     if (!runs_whole || std::strstr(error.what(), "over the limit")) return;

@@ -73,13 +73,12 @@ TEST_F(JudgeTest, TheNoiseOfIndependentRoundingsAddsUp) {
 TEST_F(JudgeTest, PredictsTheAgreementWithLessNoise) {
   const Judge judge(model_, *samples_, all_);
   Rounding coarse({{"x", 0.5F}});
-  Rounding fine({{"x", 0.125F}});
   const Assessment before = judge.assess(model_, all_, &coarse);
-  const Assessment after = judge.assess(model_, all_, &fine);
-  ASSERT_FALSE(before.meets_goal());
-  EXPECT_NEAR(judge.agreement_at(before, after.noise / before.noise), *after.agreement(), 1);
-  EXPECT_NEAR(judge.agreement_at(before, judge.share_at_goal(before)),
-              policy_of(Metric::kClass).goal, 0.2);
+  const double share = judge.bearable_share(before, &MetricPolicy::goal);
+  EXPECT_LT(share, 1);
+  Rounding bearable({{"x", 0.5F * static_cast<float>(std::sqrt(share))}});
+  EXPECT_NEAR(*judge.assess(model_, all_, &bearable).agreement(), policy_of(Metric::kClass).goal,
+              1);
 }
 
 TEST_F(JudgeTest, DoesNotDependOnThreads) {

@@ -1,66 +1,15 @@
 """Each accuracy technique on a small model where it must help, with ONNX Runtime as the judge."""
 
-import json
-
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
 
+from accuracy_cases import Case, chain_with_a_fragile_layer, feeds, linear, overrides
 from harness import make_model, onnxquant, run_ort, save_model, save_samples, sqnr_db
-
-
-class Case:
-    """A model with samples to calibrate on, and others to judge on."""
-
-    def __init__(self, folder, model, draw, count=24):
-        self.folder = folder
-        self.model = save_model(model, folder)
-        self.calib = save_samples([draw() for _ in range(count)], folder)
-        self.unseen = [draw() for _ in range(24)]
-        self.expected = run_ort(self.model, self.unseen)
-        self.output = folder / "out.onnx"
-
-    def quantize(self, *flags, **options):
-        report = self.folder / "report.json"
-        arguments = ["--calib", self.calib, "--report", report, *flags, self.model, self.output]
-        self.done = onnxquant("static", *arguments, **options)
-        self.report = json.loads(report.read_text())
-        return self
-
-    def sqnr(self, *flags):
-        self.quantize(*flags)
-        return sqnr_db(self.expected, run_ort(self.output, self.unseen), "y")
-
-    def used(self, technique):
-        return any(technique in phrase for phrase in self.report["techniques"])
-
-    def float_layers(self):
-        nodes = self.report["nodes"]
-        return [node["name"] for node in nodes if node["has_weights"] and not node["quantized"]]
-
-    def input_scale(self, name):
-        graph = onnx.load(self.output).graph
-        (node,) = (n for n in graph.node if n.op_type == "QuantizeLinear" and n.input[0] == name)
-        (scale,) = (t for t in graph.initializer if t.name == node.input[1])
-        return float(numpy_helper.to_array(scale))
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-def feeds(array):
-    return {"x": array.astype(np.float32)}
-
-
-def linear(weights, bias=None):
-    inputs, outputs = weights.shape
-    text = f"""g (float[N, {inputs}] x) => (float[N, {outputs}] y) {{
-        [dense] y = Gemm(x, w, b)
-    }}"""
-    return make_model(text, w=weights, b=np.zeros(outputs) if bias is None else bias)
 
 
 def test_auto_range_clips_a_thin_tail(tmp_path, rng):
@@ -105,7 +54,7 @@ def test_smoothing_does_not_trust_channels_that_seldom_fire(tmp_path, rng):
     assert case.sqnr() > case.sqnr("--method", "minmax") - 0.5
 
 
-def test_compensated_rounding_uses_correlated_inputs(tmp_path, rng):
+def test_gptq_uses_correlated_inputs(tmp_path, rng):
     mixing = rng.normal(size=(4, 128))
     weights = rng.normal(size=(128, 64))
     weights[0] = 20
@@ -113,7 +62,7 @@ def test_compensated_rounding_uses_correlated_inputs(tmp_path, rng):
     nearest = case.sqnr("--effort", "fast")
     assert case.sqnr() > nearest + 3
     assert case.sqnr("--effort", "best") > nearest + 3
-    assert case.used("compensated rounding")
+    assert case.used("GPTQ")
 
 
 BETWEEN = {
@@ -173,49 +122,29 @@ def test_equalization_restores_an_output_whose_channels_differ(tmp_path, rng):
     assert sqnr_db(*weakest, "y") > 18
 
 
-def chain_with_a_fragile_layer(folder, rng, rows, width, length, fragile):
-    """One layer reads values that ride on a large common offset, which its weights cancel."""
-    lines, weights = [], {}
-    for i in range(length):
-        source = "x" if i == 0 else f"t{i - 1}"
-        weight = np.linalg.qr(rng.normal(size=(width, width)))[0]
-        if i == fragile:
-            lines.append(f"shifted = Add({source}, offset)")
-            source, weight = "shifted", weight - weight.mean(axis=0)
-        lines.append(f"[layer{i}] {'y' if i == length - 1 else f't{i}'} = MatMul({source}, w{i})")
-        weights[f"w{i}"] = weight
-    shape = f"float[{rows}, {width}]"
-    text = f"g ({shape} x) => ({shape} y) {{ {' '.join(lines)} }}"
-    model = make_model(text, offset=60 * rng.uniform(-1, 1, (rows, 1)), **weights)
-    return Case(folder, model, lambda: feeds(rng.uniform(-1, 1, (rows, width))), count=4)
-
-
 def test_the_one_harmful_layer_stays_float_unasked(tmp_path, rng):
     case = chain_with_a_fragile_layer(tmp_path, rng, rows=64, width=256, length=40, fragile=17)
-    assert case.sqnr() > case.sqnr("--prefer", "size") + 6
+    assert case.sqnr() > case.sqnr("--effort", "fast") + 6
     assert case.quantize().float_layers() == ["layer17"]
 
 
 def test_keep_sqnr_leaves_the_fewest_layers_float(tmp_path, rng):
     case = chain_with_a_fragile_layer(tmp_path, rng, rows=16, width=32, length=7, fragile=4)
-    assert case.sqnr() < 20
-    assert case.quantize("--keep-sqnr", 5).float_layers() == []
-    assert case.sqnr("--keep-sqnr", 28) >= 28
+    plain = "--method", "minmax"
+    assert case.sqnr(*plain) < 20
+    assert case.quantize(*plain, "--keep-sqnr", 5).float_layers() == []
+    assert case.sqnr(*plain, "--keep-sqnr", 28) >= 28
     assert case.float_layers() == ["layer4"]
     assert case.sqnr("--keep-sqnr", 90) >= 90
     assert len(case.float_layers()) == 7
 
 
-def test_keep_sqnr_says_when_an_override_puts_it_out_of_reach(tmp_path, rng):
+def test_keep_sqnr_exits_3_when_an_override_puts_it_out_of_reach(tmp_path, rng):
     case = chain_with_a_fragile_layer(tmp_path, rng, rows=16, width=32, length=3, fragile=1)
-    case.quantize("--keep-sqnr", 30, *overrides(tmp_path, match="layer1", quantize=True))
+    case.quantize("--keep-sqnr", 30, *overrides(tmp_path, match="layer1", quantize=True), status=3)
     assert "layer1" not in case.float_layers()
-    assert "out of reach" in case.done.stderr
-
-
-def overrides(folder, **entry):
-    (folder / "config.json").write_text(json.dumps({"nodes": [entry]}))
-    return "--config", folder / "config.json"
+    assert "--keep-sqnr 30 is missed" in case.done.stderr
+    assert not case.output.exists()
 
 
 def test_overrides_set_the_range_of_a_layers_input(tmp_path, rng):
@@ -235,7 +164,7 @@ def test_the_gate_writes_the_report_and_no_model(tmp_path, rng):
 
 
 def test_samples_are_held_out_only_where_there_are_enough(tmp_path, rng):
-    for count, calibrated in [(8, 8), (40, 35)]:
+    for count, calibrated in [(8, 8), (40, 30)]:
         (tmp_path / str(count)).mkdir()
         model = linear(rng.normal(size=(32, 32)))
         case = Case(tmp_path / str(count), model, lambda: feeds(rng.normal(size=(8, 32))), count)

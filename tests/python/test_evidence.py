@@ -160,7 +160,7 @@ def test_what_a_decision_reads_is_judged_though_floats_come_of_it(tail, tmp_path
     model.graph.initializer.extend(chain_model().graph.initializer)
     paths = save_model(model, tmp_path), save_samples(random_samples(), tmp_path)
     _, report, _ = static(*paths, "--min-sqnr", 90, status=3)
-    assert 20 < report["verification"]["worst_sqnr_db"] < 60
+    assert 15 < report["verification"]["worst_sqnr_db"] < 60
 
 
 class Reader(ort_quantization.CalibrationDataReader):

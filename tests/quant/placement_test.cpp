@@ -46,6 +46,17 @@ TEST(Placement, AnExcludedLayerKeepsItsWeightsAndItsClampFollows) {
   EXPECT_EQ(net.fate(plan, "last"), "w8a8");
 }
 
+TEST(Placement, ARisingHarmMovesALayerToStoredWeightsAndThenToFloat) {
+  const ResidualNetwork net;
+  const ValueId input = net.input->id();
+  const NodeId first = net.id("first");
+  EXPECT_EQ(net.fate(net.place({.tensors = {{input, 1e-3}}}), "first"), "w8a8");
+  EXPECT_EQ(net.fate(net.place({.tensors = {{input, 10}}}), "first"), "w8");
+  const Plan plan = net.place({.weights = {{first, 10}}});
+  EXPECT_EQ(net.fate(plan, "first"), "sensitive");
+  EXPECT_EQ(net.fate(plan, "last"), "w8a8");
+}
+
 TEST(Placement, DynamicLayersWithoutAKernelStoreTheirWeights) {
   SmallNetwork net({1, 8, 4, 4});
   Value* conv = net.op("Conv", {net.input, net.constant({8, 8, 1, 1})}, "conv");

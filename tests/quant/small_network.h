@@ -40,8 +40,8 @@ struct SmallNetwork {
     statistics = calibrate(model, *samples);
   }
 
-  Plan place(const Sensitivity& sensitivity = {}) const {
-    return place_static(model, statistics, target_for(options), options, sensitivity);
+  Plan place(const Harms& harms = {}) const {
+    return place_static(model, statistics, target_for(options), options, harms);
   }
 
   NodeId id(std::string_view name) const { return model.find_value(name)->producer()->id(); }

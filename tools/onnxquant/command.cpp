@@ -22,6 +22,7 @@ std::string heading_of(Setting::Group group) {
     case Setting::Group::kImages:
       return "SAMPLES";
     case Setting::Group::kNodes:
+    case Setting::Group::kTuning:
     case Setting::Group::kCalibration:
       return "QUANTIZATION";
     case Setting::Group::kEvidence:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnxquant/calib/statistics.h"
+#include "onnxquant/calib/wild_samples.h"
 #include "onnxquant/ir/model.h"
 #include "onnxquant/samples/sample_source.h"
 
@@ -14,5 +15,8 @@ namespace onnxquant {
 /// those through operators with a role. A tensor whose only use is a Relu or Clip has none, since
 /// the clamp's range serves for both. Nor has a MatMul's output before its bias is added.
 Statistics calibrate(const Model& model, const SampleSource& samples);
+/// The same on some of them. `peaks` learns how far each takes the tensors around the layers.
+Statistics calibrate(const Model& model, const SampleSource& samples,
+                     std::span<const size_t> indices, Peaks* peaks = nullptr);
 
 }  // namespace onnxquant

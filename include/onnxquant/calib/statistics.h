@@ -51,8 +51,8 @@ struct ChannelStatistics {
 
 /// What calibration saw of one tensor. Merging is exact: order and grouping change nothing.
 struct TensorStatistics {
-  /// Takes in one tensor of any floating type.
-  void add(const Tensor& tensor, std::optional<int> channel_axis = std::nullopt);
+  /// Takes in one tensor of any floating type, and returns the range of its finite values and 0.
+  Range add(const Tensor& tensor, std::optional<int> channel_axis = std::nullopt);
   void merge(const TensorStatistics& other);
 
   /// Whether there was a finite value. If not, the tensor was never reached (`observations` is 0),

@@ -27,7 +27,6 @@ struct OutputError {
 /// The agreement in one thing that the user reads: an output, a part of one, or several together.
 struct TaskScore {
   bool is_poor() const { return agreement < policy_of(metric).least_good; }
-  bool meets_goal() const { return agreement >= policy_of(metric).goal; }
 
   /// Its place among the judge's tasks.
   size_t task = 0;
@@ -58,7 +57,6 @@ struct Assessment {
   /// That of the first task. Empty if nothing could be measured.
   std::optional<double> agreement() const;
   bool is_poor() const;
-  bool meets_goal() const;
   /// The lowest SQNR among the outputs and their stand-ins. Empty if none was measured.
   std::optional<double> worst_sqnr_db() const;
   /// Whether every output was measured, itself or through stand-ins. One that was not is left out
@@ -77,6 +75,15 @@ struct Assessment {
   double noise = 0;
   /// The model's outputs in order, then the stand-ins.
   std::vector<OutputError> outputs;
+};
+
+/// What a plan gave up to meet the goal.
+struct RepairCost {
+  double agreement_before = 0;
+  std::optional<double> speedup_before;
+  /// How many layers have a safer scheme or none, and how many tensors another range.
+  int64_t layers = 0;
+  int64_t ranges = 0;
 };
 
 }  // namespace onnxquant

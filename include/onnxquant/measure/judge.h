@@ -39,10 +39,9 @@ class Judge {
   /// Assessment::noise alone, from one run for each sample.
   double noise(const Model& candidate, Subset subset, Observer* observer = nullptr) const;
 
-  /// The lowest agreement to expect if only `share` of an assessment's noise were left.
-  double agreement_at(const Assessment& assessment, double share) const;
-  /// The share of its noise that may be left for every task to meet its goal; 1 if they do.
-  double share_at_goal(const Assessment& assessment) const;
+  /// The share of an assessment's noise that may be left for every task to reach that level of its
+  /// policy; 1 if they do.
+  double bearable_share(const Assessment& assessment, double MetricPolicy::* level) const;
 
  private:
   class Implementation;

@@ -1,8 +1,10 @@
 // Internal header: not installed, and free to change.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -17,8 +19,9 @@ struct MetricPolicy {
   std::string_view name;
   /// What agrees, for people.
   std::string_view phrase;
-  /// What repair aims for.
+  /// What repair aims for, and what it reaches whatever that costs.
   double goal;
+  double required;
   /// Below this the verdict is poor. It lies between 90, where users are hurt, and 98, where they
   /// are not, and leaves room on both sides for the error of an estimate.
   double least_good;
@@ -27,20 +30,96 @@ struct MetricPolicy {
 /// In the order of Metric. Boxes have more room, since a score that drifts across a threshold
 /// counts against them and costs a ranking nothing. A cosine has less: 0.96 is already 11 dB.
 constexpr auto kPolicy = std::to_array<MetricPolicy>({
-    {"class", "same class", 97, 94},
-    {"token", "same token", 97, 94},
-    {"boxes", "matched boxes", 96.5, 91},
-    {"mask", "mask overlap", 97, 94},
-    {"cosine", "cosine", 99, 96},
-    {"sqnr", "close values", 99, 95},
+    {"class", "same class", 97, 97, 94},
+    {"token", "same token", 97, 97, 94},
+    {"boxes", "matched boxes", 96.5, 93, 91},
+    {"mask", "mask overlap", 97, 97, 94},
+    {"cosine", "cosine", 99, 99, 96},
+    {"sqnr", "close values", 99, 99, 95},
 });
 
 constexpr const MetricPolicy& policy_of(Metric metric) {
   return kPolicy[static_cast<size_t>(metric)];
 }
 
+/// The share of the float model's time that repair spends on the way from what is required to the
+/// goal. On a dense detector, the last points can cost all the speed that is left.
+constexpr double kTimeForGoal = 0.08;
+
 /// An agreement that may well be poor, with a standard error above this, is too unsure to be good.
 constexpr double kMostUncertainty = 3;
+
+/// One sample in kHeldOutOneIn is kept out of calibration and tuning, if there are enough.
+constexpr size_t kFewestToHoldOut = 16;
+constexpr size_t kHeldOutOneIn = 4;
+constexpr size_t kMostHeldOut = 16;
+/// Plans are also tried on so many of the others.
+constexpr size_t kMostTried = 8;
+
+/// A rewrite of the float model that keeps this SQNR has changed nothing but rounding.
+constexpr double kSameDb = 60;
+
+/// A number of runs of the model. It is rationed by the model's multiplications and never by the
+/// clock, so that results repeat.
+struct Allowance {
+  size_t within(double work_per_run) const {
+    return static_cast<size_t>(std::clamp(work / work_per_run, fewest, most));
+  }
+
+  double work;
+  double fewest;
+  double most;
+};
+
+/// What an effort may spend. It limits the search, and never what repair must reach.
+struct Budget {
+  int64_t gptq_block;
+  Allowance gptq_samples;
+  /// For finding the harmful roundings, of a plan that meets the goal and of one that does not.
+  Allowance sparing_runs;
+  Allowance repair_runs;
+  /// How those are divided into tests and samples.
+  size_t runs_for_each_sample;
+  size_t most_probed;
+  /// Plans to try on the way to the goal, and then back towards the cheapest that meets it.
+  size_t most_rounds;
+  size_t most_refinements;
+  /// A plan with this SQNR is not searched for cheap gains.
+  double quiet_db;
+};
+
+constexpr Budget kDefaultBudget{.gptq_block = 128,
+                                .gptq_samples = {1e11, 4, 32},
+                                .sparing_runs = {4e11, 0, 320},
+                                .repair_runs = {8e11, 80, 480},
+                                .runs_for_each_sample = 80,
+                                .most_probed = 6,
+                                .most_rounds = 6,
+                                .most_refinements = 4,
+                                .quiet_db = 30};
+constexpr Budget kBestBudget{.gptq_block = 512,
+                             .gptq_samples = {4e12, 16, 256},
+                             .sparing_runs = {8e12, 0, 2400},
+                             .repair_runs = {8e12, 400, 2400},
+                             .runs_for_each_sample = 300,
+                             .most_probed = 8,
+                             .most_rounds = 6,
+                             .most_refinements = 8,
+                             .quiet_db = 45};
+
+/// A plan that meets the goal may still give up this share of its gain in speed for less noise, at
+/// no more than this price: the share of the float model's time that all its noise is worth.
+constexpr double kSparedGain = 0.1;
+constexpr double kSparingPrice = 0.2;
+/// Nobody waits for a model with fewer multiplications, so it has no time to trade.
+constexpr double kLeastWorkToSpare = 3e7;
+constexpr size_t kFewestSparingRuns = 28;
+/// The share of a model's running time that all of its size is worth.
+constexpr double kWorthOfSize = 0.3;
+
+/// A repaired model that is slower and larger than this, beside the float one, is of no use.
+constexpr double kLeastUsefulSpeedup = 1.03;
+constexpr double kMostUsefulSize = 0.85;
 
 /// The user's word on what an output is.
 struct MetricChoice {

@@ -18,6 +18,9 @@ struct Probe {
   /// For the others: the float model's node that reads it, and as which input.
   const Node* reader = nullptr;
   size_t input = 0;
+  /// For a model output of floats: whether its only selections are thresholds, which leave every
+  /// element in its place. Its SQNR is then that of the quantized model's own decisions.
+  bool is_thresholded = false;
 };
 
 struct Probes {

@@ -37,7 +37,16 @@ struct Setting {
     kRepeatedPath,
   };
   /// Commands take whole groups.
-  enum class Group { kSamples, kImages, kNodes, kCalibration, kEvidence, kOutput, kResources };
+  enum class Group {
+    kSamples,
+    kImages,
+    kNodes,
+    kCalibration,
+    kTuning,
+    kEvidence,
+    kOutput,
+    kResources
+  };
 
   std::string_view name;
   Kind kind;

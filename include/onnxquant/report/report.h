@@ -36,6 +36,8 @@ struct Report {
   int64_t calibration_samples = 0;
   int64_t files_used = 0;
   int64_t files_skipped = 0;
+  /// The samples that were left out, since they would have stretched the ranges.
+  std::vector<std::string> wild_samples;
   uint64_t input_bytes = 0;
   /// 0 if nothing was written.
   uint64_t output_bytes = 0;
@@ -46,7 +48,11 @@ struct Report {
   std::vector<std::string> techniques;
   /// From the target's cost model, not from a clock.
   std::optional<double> predicted_speedup;
+  std::optional<RepairCost> repair;
+  /// Whether the options ruled repair out.
+  bool is_unrepaired = false;
   std::optional<Comparison> comparison;
+  std::optional<double> keep_sqnr_db;
   std::optional<double> min_sqnr_db;
   std::optional<double> min_agreement;
   bool gate_missed = false;

@@ -35,13 +35,26 @@ std::vector<Request> requests_of(const Model& model, const QuantOptions& options
   return requests;
 }
 
-Range range_of(const Encoding& encoding, const Model& model, const Statistics& statistics,
-               const RangeOptions& options, const RescaledRanges& rescaled) {
-  if (const auto found = rescaled.find(encoding.source); found != rescaled.end())
-    return found->second;
-  const TensorStatistics& seen = *statistics.find(model.value(encoding.source).name());
+/// Room for the samples to come, except at an end that two have reached: that one is a bound.
+Range with_headroom(Range range, const TensorStatistics& seen) {
+  constexpr float kHeadroom = 1.2F;
+  constexpr float kSame = 0.99F;
+  const bool has_runners_up = seen.channels && seen.channels->size() > 0;
+  if (!has_runners_up || std::ranges::min(seen.channels->second_min) > kSame * seen.min)
+    range.min *= kHeadroom;
+  if (!has_runners_up || std::ranges::max(seen.channels->second_max) < kSame * seen.max)
+    range.max *= kHeadroom;
+  return range;
+}
+
+Range range_of(const Encoding& encoding, const TensorStatistics& seen, const RangeOptions& options,
+               const RangeChoices& choices) {
   const Levels levels = levels_of(encoding);
   if (options.method != Method::kAuto) return choose_range(seen, options, levels);
+  const auto fixed = choices.fixed.find(encoding.source);
+  if (fixed != choices.fixed.end()) return fixed->second;
+  if (!choices.is_wide.empty() && choices.is_wide[encoding.source])
+    return with_headroom(seen.range(), seen);
   return auto_range(seen, levels, encoding.floor.value_or(-HUGE_VALF)).range;
 }
 
@@ -122,17 +135,19 @@ void set_range(Encoding& encoding, Range range, DataType scale_type) {
 }
 
 void choose_encodings(const Model& model, const Statistics& statistics, const QuantOptions& options,
-                      const RescaledRanges& rescaled, Plan& plan) {
+                      const RangeChoices& choices, Plan& plan) {
   const std::vector<Request> requests = requests_of(model, options, plan);
   parallel_for_each(std::ssize(plan.encodings), [&](int64_t index) {
     Encoding& encoding = plan.encodings[index];
     const Request& request = requests[index];
     RangeOptions ranges = options.ranges;
     ranges.method = request.method.value_or(ranges.method);
-    set_range(
-        encoding,
-        request.range ? *request.range : range_of(encoding, model, statistics, ranges, rescaled),
-        scale_type(plan, model.value(encoding.source)));
+    set_range(encoding,
+              request.range
+                  ? *request.range
+                  : range_of(encoding, *statistics.find(model.value(encoding.source).name()),
+                             ranges, choices),
+              scale_type(plan, model.value(encoding.source)));
   });
 }
 

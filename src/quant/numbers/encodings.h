@@ -9,8 +9,17 @@
 
 namespace onnxquant {
 
-/// Tensors whose channels were rescaled, so that their histograms no longer hold, and their ranges.
-using RescaledRanges = std::map<ValueId, Range>;
+/// Ranges that take the place of the method's: those of tensors whose channels were rescaled, so
+/// that their histograms no longer hold, and those that repair chose.
+using FixedRanges = std::map<ValueId, Range>;
+
+/// What tuning has decided about the ranges of `--method auto`.
+struct RangeChoices {
+  FixedRanges fixed;
+  /// By value id, or empty: whether the range clips nothing that calibration saw, and keeps room
+  /// for more.
+  std::vector<bool> is_wide;
+};
 
 Levels levels_of(const Encoding& encoding);
 /// The encoding as the executor's loops take it.
@@ -32,6 +41,6 @@ void set_range(Encoding& encoding, Range range, DataType scale_type);
 
 /// Fills in the numbers of every encoding, by the options' method and overrides.
 void choose_encodings(const Model& model, const Statistics& statistics, const QuantOptions& options,
-                      const RescaledRanges& rescaled, Plan& plan);
+                      const RangeChoices& choices, Plan& plan);
 
 }  // namespace onnxquant

@@ -7,32 +7,64 @@
 namespace onnxquant {
 namespace {
 
-NodePlan plan_node(Node& node, const Target& target, const QuantOptions& options,
-                   const NodeSettings& settings) {
-  if (is_dequantized(node.input(1))) {
-    return quantized_plan(node, {.mode = Mode::kGiven}, options, settings);
+/// The share of a product's time that integer arithmetic saves, roughly.
+constexpr double kSaving = 0.6;
+
+class DynamicPlacer {
+ public:
+  DynamicPlacer(const Model& model, const Target& target, const QuantOptions& options,
+                const Harms& harms)
+      : target_(target),
+        options_(options),
+        harms_(harms),
+        settings_(model, options),
+        sizes_(model, options) {}
+
+  NodePlan plan(Node& node) const {
+    if (is_dequantized(node.input(1))) return with_scheme(node, {.mode = Mode::kGiven});
+    if (const auto reason = ruled_out(node, settings_)) return float_plan(node, *reason);
+    const bool is_demanded = settings_.of(node).quantize == true;
+    const double of_input = is_demanded ? 0 : Harms::of(harms_.inputs, node.id());
+    const double of_weights = is_demanded ? 0 : Harms::of(harms_.weights, node.id());
+    const double unpaid = std::max(of_weights - sizes_.worth(node), 0.0);
+    // Without samples to show their sizes, layers take time in proportion to their weights.
+    const std::optional<Scheme> fast = target_.scheme_for(node, Mode::kDynamic, options_);
+    if (fast && of_input + unpaid <= kSaving * sizes_.share(node)) return with_scheme(node, *fast);
+    if (unpaid > 0) return float_plan(node, why::kSensitive);
+    const std::optional<Scheme> stored = target_.scheme_for(node, Mode::kWeightsOnly, options_);
+    if (!stored || (role_of(node) == Role::kRecurrent && !is_worth_storing(node, options_))) {
+      return float_plan(node, why::kSlower);
+    }
+    NodePlan planned = with_scheme(node, *stored);
+    if (fast) planned.reason = why::kWeightsOnly;
+    return planned;
   }
-  if (const auto reason = ruled_out(node, settings)) return float_plan(node, *reason);
-  std::optional<Scheme> scheme = target.scheme_for(node, Mode::kDynamic, options);
-  if (!scheme && (role_of(node) != Role::kRecurrent || is_worth_storing(node, options))) {
-    scheme = target.scheme_for(node, Mode::kWeightsOnly, options);
+
+ private:
+  NodePlan with_scheme(Node& node, const Scheme& scheme) const {
+    return quantized_plan(node, scheme, options_, settings_);
   }
-  return scheme ? quantized_plan(node, *scheme, options, settings) : float_plan(node, why::kSlower);
-}
+
+  const Target& target_;
+  const QuantOptions& options_;
+  const Harms& harms_;
+  NodeSettings settings_;
+  WeightSizes sizes_;
+};
 
 }  // namespace
 
-Plan place_dynamic(const Model& model, const Target& target, const QuantOptions& options) {
+Plan place_dynamic(const Model& model, const Target& target, const QuantOptions& options,
+                   const Harms& harms) {
   require<UsageError>(target.has_mode(Mode::kDynamic), target.name, " has no integer kernels for ",
                       "dynamic quantization; use onnxquant static with samples");
-  const NodeSettings settings(model, options);
+  const DynamicPlacer placer(model, target, options, harms);
   Plan plan{.target = &target, .float_type = options.float_type};
   model.graph().for_each_node([&](Node& node) {
     const Role role = role_of(node);
     const bool multiplies = role == Role::kWeighted || role == Role::kRecurrent;
-    if (computes_floats(node) && (multiplies || as_layer(node))) {
-      plan.nodes.push_back(plan_node(node, target, options, settings));
-    }
+    if (computes_floats(node) && (multiplies || as_layer(node)))
+      plan.nodes.push_back(placer.plan(node));
   });
   share_weights(model, plan);
   return plan;

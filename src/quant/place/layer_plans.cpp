@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "onnxquant/measure/policy.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/pattern/queries.h"
 
@@ -19,6 +20,13 @@ bool is_large_table(const Tensor* table) {
 bool is_layer(const Node& node) {
   if (node.is("Gather")) return is_large_table(node.constant_input(0));
   return role_of(node) == Role::kWeighted || role_of(node) == Role::kRecurrent;
+}
+
+double count_weights(Node& node) {
+  double count = 0;
+  for (const Layer& layer : layers_of(node))
+    count += static_cast<double>(layer.weight->constant()->size());
+  return count;
 }
 
 /// Whether a node that keeps its weights reads the floats, or their transpose.
@@ -75,6 +83,13 @@ bool is_worth_storing(Node& node, const QuantOptions& options) {
   return options.prefer == Preference::kSize ||
          layers_of(node).back().weight->constant()->size() >= kFewestStoredWeights;
 }
+
+WeightSizes::WeightSizes(const Model& model, const QuantOptions& options)
+    : worth_of_all_(options.prefer == Preference::kSize ? 10 * kWorthOfSize : kWorthOfSize) {
+  model.graph().for_each_node([&](Node& node) { all_ += count_weights(node); });
+}
+
+double WeightSizes::share(Node& node) const { return count_weights(node) / all_; }
 
 void share_weights(const Model& model, Plan& plan) {
   const std::vector<const NodePlan*> plans = plan.index(model);

@@ -22,6 +22,20 @@ NodePlan quantized_plan(Node& node, Scheme scheme, const QuantOptions& options,
 /// matter.
 bool is_worth_storing(Node& node, const QuantOptions& options);
 
+/// Each layer's part in the size of a model.
+class WeightSizes {
+ public:
+  WeightSizes(const Model& model, const QuantOptions& options);
+
+  double share(Node& node) const;
+  /// The harm up to which storing its weights as integers is worth the size that it saves.
+  double worth(Node& node) const { return worth_of_all_ * share(node); }
+
+ private:
+  double all_ = 1;
+  double worth_of_all_;
+};
+
 /// Gives the layers that read one constant the same format, so that it is stored once. A table
 /// that some node needs as floats stays float.
 void share_weights(const Model& model, Plan& plan);

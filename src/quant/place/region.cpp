@@ -24,6 +24,9 @@ constexpr double kDoubt = 0.05;
 /// A choice that may lose on one CPU is kept only if it gains this much on another.
 constexpr double kClearGain = 1.5;
 
+/// Where every layer is wanted as integer, that wish outweighs the predicted times so many times.
+constexpr double kOverridingWorth = 50;
+
 /// One term of the time that a model takes.
 struct Term {
   Choice yes;
@@ -54,15 +57,21 @@ class Timing {
     }
   }
 
-  /// Harms are shares of `float_time`.
-  void add_harms(double float_time) {
-    for (const auto& [node, harm] : given_.sensitivity.weight_harm) {
-      cut_.pay_if(states_[node].integer, kNo, harm * float_time);
+  /// A harm of 1 counts for that long.
+  void add_harms(double nanoseconds) {
+    for (const auto& [node, harm] : given_.harms.weights) {
+      const Unit* unit = states_[node].unit;
+      // What stored weights would do too is not spared by float arithmetic.
+      const double borne = unit && unit->stored ? given_.sizes.worth(*unit->node) : 0;
+      cut_.pay_if(states_[node].integer, kNo, (harm - borne) * nanoseconds);
     }
-    for (const auto& [value, harm] : given_.sensitivity.tensor_harm) {
-      const auto pair = has_pair_.find(value);
-      if (pair != has_pair_.end()) cut_.pay_if(pair->second, kNo, harm * float_time);
+    for (const auto& [value, when] : rounds_) {
+      cut_.pay_if(when.first, when.second, given_.harms.tensors.at(value) * nanoseconds);
     }
+  }
+
+  void pay_unless_integer(const Unit& unit, double nanoseconds) {
+    cut_.pay_if(kYes, states_[unit.node->id()].integer, nanoseconds);
   }
 
   void solve() { chosen_ = cut_.solve(); }
@@ -154,9 +163,12 @@ class Timing {
            costs_.pass_time(Kernel::kReorder, true, value));
     pay_if(cut_.any_of(unblocked), cut_.all_of(unblocked),
            costs_.pass_time(Kernel::kReorder, false, value));
+    if (!given_.harms.tensors.contains(value.id())) return;
+    // Integers that are only moved on have been paid for where they were rounded.
+    const bool moves = writer.unit && (writer.unit->role == Role::kMovesValues ||
+                                       writer.unit->role == Role::kJoins);
     is_read.push_back(is_written);
-    if (given_.sensitivity.tensor_harm.contains(value.id()))
-      has_pair_[value.id()] = cut_.any_of(is_read);
+    rounds_[value.id()] = {cut_.any_of(is_read), moves ? is_written : kNo};
   }
 
   const PlacementContext& given_;
@@ -164,7 +176,8 @@ class Timing {
   MinCut cut_;
   std::vector<State> states_;
   std::vector<Term> terms_;
-  std::map<ValueId, Choice> has_pair_;
+  /// A value is rounded if the first is chosen and the second is not.
+  std::map<ValueId, std::pair<Choice, Choice>> rounds_;
   std::vector<bool> chosen_;
 };
 
@@ -184,21 +197,27 @@ class Chooser {
     return time_of(std::vector<bool>(units_.size()), cpus);
   }
 
-  /// Harms count for nothing if `float_time` is 0.
+  /// With `every_layer`, only its harm keeps a layer float.
   std::vector<bool> choose(std::span<const CostTable> cpus, bool every_layer,
-                           double float_time) const {
+                           bool counts_harms) const {
+    counts_harms = counts_harms && !given_.harms.empty();
     std::vector<std::optional<bool>> fixed(units_.size());
     for (size_t i = 0; i < units_.size(); ++i) {
       const Unit& unit = units_[i];
       if (unit.obstacle || unit.is_table()) {
         fixed[i] = false;
-      } else if (unit.is_demanded || (unit.layer && every_layer)) {
+      } else if (unit.is_demanded || (unit.layer && every_layer && !counts_harms)) {
         fixed[i] = true;
       }
     }
     const CostModel costs(cpus, given_);
     Timing timing(units_, given_, costs, fixed);
-    timing.add_harms(float_time);
+    if (counts_harms) {
+      const double worth =
+          every_layer ? kOverridingWorth * (float_time(cpus) + kTinyNanoseconds) : float_time(cpus);
+      timing.add_harms(worth);
+      if (every_layer) want_layers(timing, worth);
+    }
     timing.solve();
     std::vector<bool> is_integer;
     is_integer.reserve(units_.size());
@@ -217,6 +236,22 @@ class Chooser {
   }
 
  private:
+  /// Shares that much among the layers, half of it evenly and half by their multiplications.
+  void want_layers(Timing& timing, double nanoseconds) const {
+    std::map<const Unit*, double> products;
+    double all = 1;
+    for (const Unit& unit : units_) {
+      if (!unit.layer || unit.is_table()) continue;
+      all += products[&unit] = given_.seen.elements(*unit.layer->output) *
+                               static_cast<double>(unit.layer->weight->constant()->size()) /
+                               static_cast<double>(unit.layer->output_channels);
+    }
+    for (const auto& [unit, own] : products) {
+      timing.pay_unless_integer(
+          *unit, nanoseconds * (own / all + 1 / static_cast<double>(products.size())) / 2);
+    }
+  }
+
   const std::vector<Unit>& units_;
   const PlacementContext& given_;
 };
@@ -229,20 +264,19 @@ Region choose_region(const std::vector<Unit>& units, const PlacementContext& giv
   const double float_time = chooser.float_time(cpus);
   const bool every_layer =
       float_time < kTinyNanoseconds || given.options.prefer == Preference::kSize;
-  Region region{.is_integer = chooser.choose(cpus, every_layer, float_time)};
+  Region region{.is_integer = chooser.choose(cpus, every_layer, true)};
   if (float_time > 0) {
     std::vector<double> speedups = chooser.speedups(region.is_integer);
     const auto [worst, best] = std::ranges::minmax_element(speedups);
     if (*worst < 1 + kDoubt && *best < kClearGain && !every_layer) {
       cpus = cpus.subspan(worst - speedups.begin(), 1);
-      region.is_integer = chooser.choose(cpus, false, chooser.float_time(cpus));
+      region.is_integer = chooser.choose(cpus, false, true);
       speedups = chooser.speedups(region.is_integer);
     }
     region.predicted_speedup = std::ranges::min(speedups);
   }
-  const Sensitivity& sensitivity = given.sensitivity;
-  const bool is_harmless = sensitivity.tensor_harm.empty() && sensitivity.weight_harm.empty();
-  region.would_gain = is_harmless ? region.is_integer : chooser.choose(cpus, every_layer, 0);
+  region.would_gain =
+      given.harms.empty() ? region.is_integer : chooser.choose(cpus, every_layer, false);
   return region;
 }
 

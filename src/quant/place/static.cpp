@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "cost_model.h"
 #include "layer_plans.h"
@@ -10,17 +11,9 @@
 namespace onnxquant {
 namespace {
 
-/// The share of a model's running time that all of its size is worth.
-constexpr double kWorthOfSize = 0.15;
-
-double weight_count(const Unit& unit) {
-  double count = 0;
-  for (const Layer& layer : layers_of(*unit.node))
-    count += static_cast<double>(layer.weight->constant()->size());
-  return count;
-}
-
 FloatReason reason_for(const Unit& unit, bool would_gain) {
+  const bool could_store = unit.stored && unit.obstacle == why::kNoIntegerForm;
+  if (could_store) return why::kSensitive;
   if (unit.obstacle) return *unit.obstacle;
   if (would_gain || unit.is_table()) return why::kSensitive;
   const bool has_slow_form = is_one_of(*unit.node, {"AveragePool", "Resize"});
@@ -47,7 +40,6 @@ class StaticPlacer {
               .float_type = given.options.float_type,
               .predicted_speedup = region_.predicted_speedup},
         pairs_(place_pairs(plan_, units_, region_.is_integer, given)) {
-    for (const Unit& unit : units_) all_weights_ += weight_count(unit);
     for (size_t i = 0; i < units_.size(); ++i) {
       if (units_[i].layer && (region_.is_integer[i] || stores_weights(units_[i]))) {
         rounded_weights_.insert(units_[i].layer->weight);
@@ -108,12 +100,8 @@ class StaticPlacer {
   /// Whether a layer that computes in float stores its weights as integers.
   bool stores_weights(const Unit& unit) const {
     if (!unit.stored || (unit.obstacle && unit.obstacle != why::kNoIntegerForm)) return false;
-    if (unit.is_demanded) return true;
-    if (!unit.is_table() && !is_worth_storing(*unit.node, given_.options)) return false;
-    const auto harm = given_.sensitivity.weight_harm.find(unit.node->id());
-    return given_.options.prefer == Preference::kSize ||
-           harm == given_.sensitivity.weight_harm.end() ||
-           harm->second <= kWorthOfSize * weight_count(unit) / all_weights_;
+    return unit.is_demanded ||
+           Harms::of(given_.harms.weights, unit.node->id()) <= given_.sizes.worth(*unit.node);
   }
 
   /// A layer without a range for its input reads the integers that another has of its weights.
@@ -128,20 +116,20 @@ class StaticPlacer {
   CostModel costs_;
   Plan plan_;
   PlacedPairs pairs_;
-  double all_weights_ = 0;
   std::set<const Value*> rounded_weights_;
 };
 
 }  // namespace
 
 Plan place_static(const Model& model, const Statistics& statistics, const Target& target,
-                  const QuantOptions& options, const Sensitivity& sensitivity) {
+                  const QuantOptions& options, const Harms& harms) {
   const PlacementContext given{model,
                                target,
                                options,
-                               sensitivity,
+                               harms,
                                NodeSettings(model, options),
-                               Observations(model, statistics)};
+                               Observations(model, statistics),
+                               WeightSizes(model, options)};
   return StaticPlacer(given).run();
 }
 

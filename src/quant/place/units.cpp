@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "layer_plans.h"
 #include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
@@ -103,9 +102,6 @@ std::optional<FloatReason> find_obstacle(const Unit& unit, const PlacementContex
                                          const Destinations& to) {
   const Node& node = *unit.node;
   if (const auto reason = ruled_out(*unit.node, given.settings)) return reason;
-  if (!unit.is_demanded && given.sensitivity.float_nodes.contains(node.id())) {
-    return why::kSensitive;
-  }
   if (unit.is_table()) {
     return unit.stored ? std::nullopt : std::optional(why::kNoIntegerForm);
   }
@@ -152,7 +148,8 @@ Unit make_unit(Node& node, const PlacementContext& given) {
   }
   const bool is_conv = unit.layer && unit.layer->kind == Layer::Kind::kConv;
   if (!unit.is_table()) unit.scheme = given.target.scheme_for(node, Mode::kStatic, given.options);
-  if (!layers_of(node).empty()) {
+  if (!layers_of(node).empty() &&
+      (unit.is_table() || unit.is_demanded || is_worth_storing(node, given.options))) {
     unit.stored = given.target.scheme_for(node, Mode::kWeightsOnly, given.options);
   }
   if (node.is("HardSigmoid")) {

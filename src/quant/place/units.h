@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "layer_plans.h"
 #include "observations.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/pattern/layer.h"
@@ -17,9 +18,10 @@ struct PlacementContext {
   const Model& model;
   const Target& target;
   const QuantOptions& options;
-  const Sensitivity& sensitivity;
+  const Harms& harms;
   NodeSettings settings;
   Observations seen;
+  WeightSizes sizes;
 };
 
 struct Unit {

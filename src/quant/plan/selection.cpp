@@ -84,7 +84,7 @@ bool has_type(const Node& node, std::string_view types) {
 
 bool has_name(const Node& node, std::string_view pattern) {
   if (node.name.empty() && node.output() && matches_glob(pattern, node.label())) return true;
-  // What ONNX Runtime's dynamic quantizer calls a Gemm, which is how its users' lists have it.
+  // What quantize_dynamic's original calls a Gemm, which is how its users' lists have it.
   if (node.is("Gemm") && pattern == node.name + "_MatMul") return true;
   if (pattern.ends_with('/')) pattern.remove_suffix(1);
   if (pattern.empty()) return false;
@@ -118,7 +118,11 @@ std::vector<const Node*> select_by_regex(const Model& model, const std::string& 
 void merge_into(NodeOverride& merged, const NodeOverride& later) {
   if (later.quantize) merged.quantize = later.quantize;
   if (later.method) merged.method = later.method;
-  if (later.input_range) merged.input_range = later.input_range;
+  if (later.input_range) {
+    merged.input_range = later.input_range;
+    // A range would do nothing for a node that stayed float.
+    merged.quantize = merged.quantize.value_or(true);
+  }
   if (later.per_channel) merged.per_channel = later.per_channel;
 }
 

@@ -110,7 +110,7 @@ class Equalizer {
     ties_ = find_channel_ties(model, {may_change, may_scale, may_exit});
   }
 
-  RescaledRanges run() {
+  FixedRanges run() {
     find_components();
     add_sites();
     add_readers();
@@ -238,9 +238,9 @@ class Equalizer {
     return any_factor(*layer.input) != kUnscaled && !ties_.exits.contains(layer.input->id());
   }
 
-  RescaledRanges apply(const std::vector<std::optional<Scaling>>& scalings) {
+  FixedRanges apply(const std::vector<std::optional<Scaling>>& scalings) {
     std::map<ValueId, std::vector<float>> changes;
-    RescaledRanges ranges;
+    FixedRanges ranges;
     for (const auto& [id, indices] : ties_.factors) {
       const Value& value = model_.value(id);
       if (any_factor(value) == kUnscaled) continue;
@@ -310,8 +310,8 @@ class Equalizer {
 
 }  // namespace
 
-RescaledRanges equalize(Model& model, Statistics& statistics, const Plan& plan,
-                        const NodeSettings& settings) {
+FixedRanges equalize(Model& model, Statistics& statistics, const Plan& plan,
+                     const NodeSettings& settings) {
   return Equalizer(model, statistics, plan, settings).run();
 }
 

@@ -1,12 +1,14 @@
+// Sensitivity analysis by group testing. Trying each rounding alone takes hundreds of runs, but
+// most of the harm sits in a few. So groups of neighbours are tried, the worst group is halved, and
+// the members of a group that is left whole share its harm by how coarse each rounding is.
 #include "harm.h"
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <ranges>
 
-#include "numbers/encodings.h"
 #include "onnxquant/ops/operator.h"
-#include "onnxquant/quant/numbers/weights.h"
 #include "onnxquant/support/log.h"
 #include "onnxquant/support/progress.h"
 #include "onnxquant/support/text.h"
@@ -14,149 +16,72 @@
 namespace onnxquant {
 namespace {
 
-/// A run with less than this share of all harm is not worth splitting.
-constexpr double kNegligibleShare = 0.03;
+/// A group with less than this share of all harm is not worth splitting.
+constexpr double kNegligibleShare = 0.005;
+/// What the samples show to be harmless may not be so on others.
+constexpr double kLeastShare = 1e-9;
 
-Tensor rounded(const Tensor& tensor, const Pair& pair, const Encoding& encoding) {
-  const Tensor input = tensor.cast(DataType::kFloat);
-  Tensor result = Tensor::uninitialized(DataType::kFloat, input.shape());
-  float* to = result.mutable_data<float>();
-  const int64_t width = std::ssize(pair.multiplier);
-  if (width == 0) {
-    compute::fake_quantize(input.values<float>(), arithmetic_of(encoding), to);
-    return result.cast(tensor.type());
+double power_of(const TensorStatistics& seen, std::span<const float> multiplier) {
+  if (!seen.channels) return mean_square(seen.bins());
+  double sum = 0;
+  for (size_t c = 0; c < seen.channels->size(); ++c) {
+    sum += seen.channels->mean_square(c) * (multiplier.empty() ? 1 : multiplier[c] * multiplier[c]);
   }
-  for (int64_t at = 0; at + width <= input.size(); at += width) {
-    const float* factors = pair.multiplier.data();
-    compute::combine(compute::Binary::kMul, input.data<float>() + at, 1, factors, 1, to + at,
-                     width);
-    compute::fake_quantize({to + at, pair.multiplier.size()}, arithmetic_of(encoding), to + at);
-    compute::combine(compute::Binary::kDiv, to + at, 1, factors, 1, to + at, width);
-  }
-  return result.cast(tensor.type());
+  return sum / static_cast<double>(seen.channels->size());
 }
 
-/// What bias correction adds to each channel.
-struct Correction {
-  int axis = 1;
-  std::vector<float> terms;
-};
-
-Tensor corrected(const Tensor& tensor, const Correction& correction) {
-  const Tensor input = tensor.cast(DataType::kFloat);
-  const int axis = normalize_axis(correction.axis, input.rank());
-  const int64_t plane = element_count(std::span(input.shape()).subspan(axis + 1));
-  const int64_t channels = std::ssize(correction.terms);
-  // Channels last: a row takes all terms. Otherwise a plane takes one.
-  const int64_t length = plane == 1 ? channels : plane;
-  Tensor result = Tensor::uninitialized(DataType::kFloat, input.shape());
-  for (int64_t at = 0; at < input.size(); at += length) {
-    compute::combine(compute::Binary::kAdd, input.data<float>() + at, 1,
-                     &correction.terms[at / plane % channels], plane == 1 ? 1 : 0,
-                     result.mutable_data<float>() + at, length);
+/// The square of a step over the mean square of what is rounded.
+double coarseness(const Rounding& rounding, const Planner& planner, const Plan& plan) {
+  constexpr double kFinest = 1e-5;
+  double in_steps = 1 / kFinest;
+  if (rounding.kind == &Harms::weights) {
+    const std::span<const int8_t> steps = rounding.layer->weights[0].steps.values<int8_t>();
+    const size_t stride = steps.size() / 4096 | 1;
+    double sum = 0;
+    for (size_t i = 0; i < steps.size(); i += stride) sum += steps[i] * steps[i];
+    in_steps = sum * static_cast<double>(stride) / static_cast<double>(steps.size());
+  } else if (rounding.pair) {
+    const Encoding& encoding = plan.encodings[rounding.pair->encoding];
+    const TensorStatistics* seen = planner.statistics_of(rounding.id);
+    if (seen) in_steps = power_of(*seen, rounding.pair->multiplier) / std::pow(encoding.scale, 2);
   }
-  return result.cast(tensor.type());
+  return in_steps > 1 ? 1 / in_steps + kFinest : 1;
 }
 
-/// Applies some of a plan's roundings to the float model.
-class Simulation : public Observer {
- public:
-  explicit Simulation(const Plan& plan) : plan_(plan) {}
-
-  void add(const Pair& pair) {
-    if (pair.at_source) {
-      at_source_[pair.value] = &pair;
-      return;
-    }
-    for (const Reader& reader : pair.readers) at_readers_[reader.node][reader.input] = &pair;
-  }
-
-  void add(Node& node, const NodePlan& planned) {
-    layers_[planned.node] = {layers_of(node), &planned};
-    if (planned.bias.empty()) return;
-    const Layer& layer = layers_[planned.node].first[0];
-    Correction& correction = corrections_[layer.output->id()];
-    correction = {layer.output_axis, layer.float_bias()};
-    for (size_t i = 0; i < planned.bias.size(); ++i) {
-      correction.terms[i] = planned.bias[i] - correction.terms[i];
-    }
-  }
-
-  bool wants(const Value& value) const override {
-    return at_source_.contains(value.id()) || corrections_.contains(value.id());
-  }
-
-  void on_value(const Value& value, Tensor& tensor) override {
-    if (const auto found = corrections_.find(value.id()); found != corrections_.end()) {
-      tensor = corrected(tensor, found->second);
-    }
-    if (const auto found = at_source_.find(value.id()); found != at_source_.end()) {
-      tensor = rounded(tensor, *found->second, plan_.encodings[found->second->encoding]);
-    }
-  }
-
-  bool wants_inputs(const Node& node) const override {
-    return at_readers_.contains(node.id()) || layers_.contains(node.id());
-  }
-
-  void on_inputs(const Node& node, std::span<Datum> inputs) override {
-    if (const auto found = at_readers_.find(node.id()); found != at_readers_.end()) {
-      for (const auto& [index, pair] : found->second) {
-        inputs[index] = rounded(inputs[index].tensor(), *pair, plan_.encodings[pair->encoding]);
-      }
-    }
-    // Made afresh each time, since a large model has no room for a second set of float weights.
-    if (const auto found = layers_.find(node.id()); found != layers_.end()) {
-      const auto& [layers, planned] = found->second;
-      for (const Layer& layer : layers) {
-        inputs[layer.weight_index] = dequantized_weights(layer, *planned, plan_);
-      }
-    }
-  }
-
- private:
-  const Plan& plan_;
-  std::map<ValueId, const Pair*> at_source_;
-  /// By node, then by input.
-  std::map<NodeId, std::map<int, const Pair*>> at_readers_;
-  std::map<NodeId, std::pair<std::vector<Layer>, const NodePlan*>> layers_;
-  std::map<ValueId, Correction> corrections_;
-};
-
-/// Pairs after an operator that only moves integers round nothing.
-std::vector<const Pair*> rounding_pairs(const Model& model, const Plan& plan) {
-  std::vector<const Pair*> pairs;
-  std::vector<bool> is_seen(plan.encodings.size());
-  for (const Pair& pair : plan.pairs) {
-    const Node* producer = model.value(pair.value).producer();
-    const Role role = producer ? role_of(*producer) : Role::kFloatOnly;
-    const bool moves = role == Role::kMovesValues || role == Role::kJoins;
-    if (!(pair.at_source && moves && is_seen[pair.encoding])) pairs.push_back(&pair);
-    is_seen[pair.encoding] = true;
-  }
-  return pairs;
-}
-
-/// Neighbouring pairs, or neighbouring layers' weights.
-struct Run {
-  size_t size() const { return end - begin; }
-
-  bool of_weights = false;
+struct Group {
   size_t begin = 0;
   size_t end = 0;
   double harm = 0;
 };
 
-void log_worst(const Model& model, const Harms& harms) {
+/// Where integers are only moved on, their pair rounds nothing. It would, and as much, if the nodes
+/// before it became float.
+void hand_on_through_moves(const Model& model, const Plan& plan,
+                           std::span<const Rounding> roundings, Harms& harms) {
+  std::vector<bool> rounds(model.value_id_limit());
+  for (const Rounding& each : roundings) {
+    if (each.pair) rounds[each.id] = true;
+  }
+  for (const Pair& pair : plan.pairs) {
+    if (rounds[pair.value]) continue;
+    double sum = 0;
+    for (const Value* input : model.value(pair.value).producer()->inputs()) {
+      if (input) sum += Harms::of(harms.tensors, input->id());
+    }
+    harms.tensors[pair.value] = sum;
+  }
+}
+
+void log_worst(const Model& model, std::span<const Rounding> roundings, const Harms& harms,
+               double total) {
   constexpr size_t kLines = 10;
   std::multimap<double, std::string, std::greater<>> lines;
-  for (const auto& [value, harm] : harms.tensors) {
-    lines.emplace(harm, "tensor " + quote(model.value(value).name()));
+  for (const Rounding& each : roundings) {
+    const char* part = each.kind == &Harms::weights ? "the weights of " : "the input of ";
+    lines.emplace(Harms::of(harms.*each.kind, each.id),
+                  each.pair ? "tensor " + quote(model.value(each.id).name())
+                            : part + model.node(each.id).describe());
   }
-  for (const auto& [node, harm] : harms.weights) {
-    lines.emplace(harm, "the weights of " + model.node(node).describe());
-  }
-  const double total = harms.total();
   for (const auto& [harm, source] : std::views::take(lines, total > 0 ? kLines : 0)) {
     log_debug(cat(fixed(100 * harm / total, 0), "% of the noise comes from ", source));
   }
@@ -164,60 +89,72 @@ void log_worst(const Model& model, const Harms& harms) {
 
 }  // namespace
 
-double Harms::total() const {
-  double sum = 0;
-  for (const auto& [value, harm] : tensors) sum += harm;
-  for (const auto& [node, harm] : weights) sum += harm;
-  return sum;
-}
-
-Harms measure_harms(const Trial& trial, const Plan& plan, int64_t most_tests) {
-  const std::vector<const Pair*> pairs = rounding_pairs(trial.model(), plan);
-  std::vector<const NodePlan*> layers;
-  for (const NodePlan& planned : plan.layers()) layers.push_back(&planned);
-  Progress progress("Finding sensitive layers", most_tests);
-  std::vector<Run> runs;
-  int64_t tests = 0;
-  const auto test = [&](bool of_weights, size_t begin, size_t end) {
+void measure_harms(const Planner& planner, const Plan& plan, NoiseMeter meter, size_t most_tests,
+                   Harms& harms) {
+  const Model& model = planner.model();
+  const std::vector<Rounding> roundings = roundings_of(model, plan);
+  std::vector<double> coarse_before{0};
+  for (const Rounding& each : roundings) {
+    coarse_before.push_back(coarse_before.back() + coarseness(each, planner, plan));
+  }
+  Progress progress("Finding sensitive layers", static_cast<int64_t>(most_tests));
+  std::vector<Group> groups;
+  double total = 0;
+  const auto test = [&](size_t begin, size_t end) {
     if (begin == end) return;
-    Simulation simulation(plan);
-    for (size_t i = begin; i < end; ++i) {
-      if (of_weights) {
-        simulation.add(trial.model().node(layers[i]->node), *layers[i]);
-      } else {
-        simulation.add(*pairs[i]);
-      }
-    }
-    runs.push_back({of_weights, begin, end, trial.noise_with(simulation).mean});
-    ++tests;
+    Simulation simulation(model, plan, std::span(roundings).subspan(begin, end - begin));
+    total += groups.emplace_back(begin, end, meter(simulation)).harm;
     progress.advance();
   };
 
-  test(false, 0, pairs.size());
-  test(true, 0, layers.size());
-  while (tests + 2 <= most_tests && !runs.empty()) {
-    double total = 0;
-    for (const Run& run : runs) total += run.harm;
-    const auto promise = [&](const Run& run) {
-      const bool is_done = run.size() == 1 || run.harm <= kNegligibleShare * total;
-      return is_done ? 0 : run.harm / std::sqrt(run.size());
-    };
-    const auto next = std::ranges::max_element(runs, {}, promise);
-    const Run run = *next;
-    if (promise(run) == 0) break;
-    runs.erase(next);
-    test(run.of_weights, run.begin, run.begin + run.size() / 2);
-    test(run.of_weights, run.begin + run.size() / 2, run.end);
+  const size_t first_weights =
+      std::ranges::find(roundings, &Harms::weights, &Rounding::kind) - roundings.begin();
+  test(0, first_weights);
+  test(first_weights, roundings.size());
+  const auto promise = [&](const Group& group) {
+    const size_t size = group.end - group.begin;
+    return size == 1 || group.harm <= kNegligibleShare * total ? 0 : group.harm;
+  };
+  for (size_t tests = 4; tests <= most_tests && !groups.empty(); tests += 2) {
+    const auto next = std::ranges::max_element(groups, {}, promise);
+    const Group group = *next;
+    if (promise(group) == 0) break;
+    groups.erase(next);
+    total -= group.harm;
+    // Half by number and half by coarseness, so that one very coarse rounding is soon alone.
+    const double half = std::midpoint(coarse_before[group.begin], coarse_before[group.end]);
+    const size_t by_coarseness =
+        std::ranges::lower_bound(coarse_before, half) - coarse_before.begin();
+    const size_t middle =
+        std::clamp(std::midpoint(by_coarseness, std::midpoint(group.begin, group.end)),
+                   group.begin + 1, group.end - 1);
+    test(group.begin, middle);
+    test(middle, group.end);
   }
 
-  Harms harms;
-  for (const Run& run : runs) {
-    for (size_t i = run.begin; i < run.end; ++i) {
-      (run.of_weights ? harms.weights[layers[i]->node] : harms.tensors[pairs[i]->value]) +=
-          run.harm / static_cast<double>(run.size());
+  for (const Group& group : groups) {
+    const double harm = std::max(group.harm, kLeastShare * total);
+    for (size_t i = group.begin; i < group.end; ++i) {
+      (harms.*roundings[i].kind)[roundings[i].id] =
+          harm * (coarse_before[i + 1] - coarse_before[i]) /
+          (coarse_before[group.end] - coarse_before[group.begin]);
     }
   }
-  log_worst(trial.model(), harms);
+  hand_on_through_moves(model, plan, roundings, harms);
+  log_worst(model, roundings, harms, total);
+}
+
+double total_harm(const Model& model, const Plan& plan, const Harms& harms) {
+  double sum = 0;
+  for (const Rounding& each : roundings_of(model, plan))
+    sum += Harms::of(harms.*each.kind, each.id);
+  return sum;
+}
+
+Harms priced(Harms harms, double price) {
+  for (auto* kind : {&harms.tensors, &harms.inputs, &harms.weights}) {
+    for (auto& [id, harm] : *kind) harm *= price;
+  }
   return harms;
 }
 

@@ -1,23 +1,22 @@
 #pragma once
 
-#include <map>
-
-#include "trial.h"
+#include "onnxquant/support/function_ref.h"
+#include "planner.h"
+#include "simulation.h"
 
 namespace onnxquant {
 
-/// The noise that each rounding adds at a model's probes when all else is exact.
-struct Harms {
-  double total() const;
+/// The noise of the planner's float model under an observer.
+using NoiseMeter = FunctionRef<double(Observer&)>;
 
-  /// Of the pair on a value.
-  std::map<ValueId, double> tensors;
-  /// Of a layer's weights.
-  std::map<NodeId, double> weights;
-};
+/// Finds the noise that each of a plan's roundings adds when all else is exact, in at most
+/// `most_tests` readings of the meter, and writes it over what `harms` had for them.
+void measure_harms(const Planner& planner, const Plan& plan, NoiseMeter meter, size_t most_tests,
+                   Harms& harms);
 
-/// Simulates ever smaller runs of roundings, the worst first, until `most_tests` are spent. The
-/// members of a run that was not split share its harm evenly.
-Harms measure_harms(const Trial& trial, const Plan& plan, int64_t most_tests);
+/// The sum over the roundings of a plan, which need not have its numbers.
+double total_harm(const Model& model, const Plan& plan, const Harms& harms);
+
+Harms priced(Harms harms, double price);
 
 }  // namespace onnxquant

@@ -12,25 +12,32 @@ namespace onnxquant {
 
 Planner::Planner(Model& model, Statistics statistics, const QuantOptions& options,
                  bool may_equalize)
-    : model_(model), statistics_(std::move(statistics)), options_(options) {
-  if (!is_auto()) return;
+    : model_(model), options_(options), statistics_(std::move(statistics)) {
+  if (options.ranges.method != Method::kAuto) return;
   if (may_equalize)
-    equalized_ = equalize(model, statistics_, place({}), NodeSettings(model, options));
-  moments_ = gather_means(model, statistics_, place({}));
-  smoother_.emplace(model, statistics_, options);
+    equalized_ = equalize(model, *statistics_, place({}), NodeSettings(model, options));
+  moments_ = gather_means(model, *statistics_, place({}));
+  smoother_.emplace(model, *statistics_, options);
+}
+
+const TensorStatistics* Planner::statistics_of(ValueId value) const {
+  return statistics_ ? statistics_->find(model_.value(value).name()) : nullptr;
 }
 
 void Planner::learn_covariances(const SampleSource& samples, int64_t block_size) {
-  prepare_gptq(model_, statistics_, place({}), samples, block_size, moments_);
+  prepare_gptq(model_, *statistics_, place({}), samples, block_size, moments_);
 }
 
-Plan Planner::place(const Sensitivity& sensitivity) const {
-  return place_static(model_, statistics_, target_for(options_), options_, sensitivity);
+Plan Planner::place(const Harms& harms) const {
+  const Target& target = target_for(options_);
+  return statistics_ ? place_static(model_, *statistics_, target, options_, harms)
+                     : place_dynamic(model_, target, options_, harms);
 }
 
-Plan Planner::plan(const Sensitivity& sensitivity) {
-  Plan plan = place(sensitivity);
-  choose_encodings(model_, statistics_, options_, equalized_, plan);
+Plan Planner::plan(const Harms& harms, RangeChoices ranges) {
+  Plan plan = place(harms);
+  ranges.fixed.insert(equalized_.begin(), equalized_.end());
+  if (statistics_) choose_encodings(model_, *statistics_, options_, ranges, plan);
   if (smoother_) smoother_->smooth(plan);
   quantize_weights(model_, plan, moments_);
   return plan;
@@ -46,14 +53,14 @@ std::vector<std::string> Planner::techniques(const Plan& plan) const {
   };
   const auto is_smoothed = [](const Pair& pair) { return !pair.multiplier.empty(); };
   const auto is_corrected = [](const NodePlan& layer) { return !layer.bias.empty(); };
-  const auto is_compensated = [&](const NodePlan& layer) {
+  const auto has_gptq = [&](const NodePlan& layer) {
     const auto found = moments_.find(layer.node);
     return found != moments_.end() && !found->second.gptq.empty();
   };
   add("equalization", std::ranges::count_if(plan.encodings, is_equalized), "tensor");
   add("SmoothQuant", std::ranges::count_if(plan.pairs, is_smoothed), "tensor");
   add("bias correction", std::ranges::count_if(plan.layers(), is_corrected), "layer");
-  add("compensated rounding", std::ranges::count_if(plan.layers(), is_compensated), "layer");
+  add("GPTQ", std::ranges::count_if(plan.layers(), has_gptq), "layer");
   return phrases;
 }
 

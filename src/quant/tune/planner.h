@@ -7,33 +7,36 @@
 
 namespace onnxquant {
 
-/// Makes plans for one model from what tuning has learnt so far.
+/// Makes plans for one model from what tuning has learnt so far. The model and the options must
+/// outlive it.
 class Planner {
  public:
-  /// With `--method auto` and `may_equalize`, equalizes the model. It and the options must outlive
-  /// the planner.
+  /// For dynamic plans.
+  Planner(const Model& model, const QuantOptions& options) : model_(model), options_(options) {}
+  /// For static ones. With `--method auto` and `may_equalize`, it equalizes the model.
   Planner(Model& model, Statistics statistics, const QuantOptions& options, bool may_equalize);
 
+  const Model& model() const { return model_; }
+  /// Null for dynamic plans, and for a tensor without a record.
+  const TensorStatistics* statistics_of(ValueId value) const;
   bool has_equalized() const { return !equalized_.empty(); }
 
-  /// Lets later plans compensate for rounding, within blocks of weights of about that size.
+  /// Lets later plans use GPTQ, within blocks of weights of about that size.
   void learn_covariances(const SampleSource& samples, int64_t block_size);
 
   /// The structure alone, which is cheap.
-  Plan place(const Sensitivity& sensitivity) const;
+  Plan place(const Harms& harms) const;
   /// With its numbers.
-  Plan plan(const Sensitivity& sensitivity);
+  Plan plan(const Harms& harms, RangeChoices ranges = {});
 
   /// Phrases for what a plan of this planner gained from.
   std::vector<std::string> techniques(const Plan& plan) const;
 
  private:
-  bool is_auto() const { return options_.ranges.method == Method::kAuto; }
-
   const Model& model_;
-  Statistics statistics_;
   const QuantOptions& options_;
-  RescaledRanges equalized_;
+  std::optional<Statistics> statistics_;
+  FixedRanges equalized_;
   MomentsByLayer moments_;
   std::optional<Smoother> smoother_;
 };

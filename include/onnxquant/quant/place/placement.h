@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "onnxquant/ir/model.h"
 #include "onnxquant/quant/plan/plan.h"
@@ -13,22 +12,31 @@ namespace onnxquant {
 
 struct Statistics;
 
-/// What tuning has learnt about accuracy. A harm is the share of the float model's running time
-/// that is worth paying to avoid it: 0.01 keeps something float if that costs under 1%.
-struct Sensitivity {
-  /// Nodes that stay float, weights and all, unless an override says otherwise.
-  std::set<NodeId> float_nodes;
+/// What each rounding costs in accuracy. Placement takes a harm as the share of the float model's
+/// running time that is worth paying to avoid it: 0.01 keeps something float if that costs under
+/// 1%.
+struct Harms {
   /// Of a pair on this value.
-  std::map<ValueId, double> tensor_harm;
+  std::map<ValueId, double> tensors;
+  /// Of quantizing this layer's input on each run.
+  std::map<NodeId, double> inputs;
   /// Of rounding this layer's weights.
-  std::map<NodeId, double> weight_harm;
+  std::map<NodeId, double> weights;
+
+  bool empty() const { return tensors.empty() && inputs.empty() && weights.empty(); }
+  /// 0 if it is not known.
+  static double of(const std::map<int32_t, double>& harms, int32_t id) {
+    const auto found = harms.find(id);
+    return found == harms.end() ? 0 : found->second;
+  }
 };
 
 Plan place_static(const Model& model, const Statistics& statistics, const Target& target,
-                  const QuantOptions& options, const Sensitivity& sensitivity = {});
+                  const QuantOptions& options, const Harms& harms = {});
 
 /// Needs no data: layers find their input's range on each run, or only store their weights as
 /// integers. Throws UsageError for a target that runs no such model.
-Plan place_dynamic(const Model& model, const Target& target, const QuantOptions& options);
+Plan place_dynamic(const Model& model, const Target& target, const QuantOptions& options,
+                   const Harms& harms = {});
 
 }  // namespace onnxquant

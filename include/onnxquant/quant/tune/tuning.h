@@ -2,16 +2,26 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "onnxquant/calib/statistics.h"
-#include "onnxquant/ir/model.h"
-#include "onnxquant/quant/plan/options.h"
+#include "onnxquant/measure/judge.h"
 #include "onnxquant/quant/plan/plan.h"
-#include "onnxquant/samples/sample_source.h"
 
 namespace onnxquant {
+
+/// The samples that tuning may run.
+struct TuningData {
+  /// Those that were calibrated on, or may have been.
+  std::shared_ptr<const SampleSource> fitted;
+  /// Null if plans are not to be tried.
+  const Judge* judge = nullptr;
+  /// Among the judge's samples: a few fitted ones, and those that only say when a plan is good.
+  std::vector<size_t> tried;
+  std::vector<size_t> held_out;
+};
 
 struct Tuned {
   /// A float model that computes what the given one does, perhaps with channels rescaled.
@@ -20,16 +30,14 @@ struct Tuned {
   Plan plan;
   /// Phrases such as "bias correction on 52 layers".
   std::vector<std::string> techniques;
-  std::vector<std::string> warnings;
+  /// Empty if the first plan met the goal.
+  std::optional<RepairCost> repair;
 };
 
-/// Places a prepared model and finds the plan's numbers. Without samples, or with the least effort,
-/// the result depends on the statistics alone.
-Tuned tune(const Model& model, const Statistics& statistics, const SampleSource* samples,
-           const QuantOptions& options);
-
-/// Roughly what running an average calibration sample costs, in multiplications. Tuning is
-/// rationed by this and never by the clock, so that results repeat.
-double work_per_sample(const Model& model, const Statistics& statistics);
+/// Places a prepared model, finds the plan's numbers, and repairs the plan if there is a judge.
+Tuned tune_static(const Model& model, const Statistics& statistics, const TuningData& data,
+                  const QuantOptions& options);
+/// Without a judge, it spares the layers that the graph and the weights show to be fragile.
+Tuned tune_dynamic(const Model& model, const TuningData& data, const QuantOptions& options);
 
 }  // namespace onnxquant

@@ -1,0 +1,111 @@
+// `static` and `dynamic`, which differ only in how they come by a plan.
+#include <algorithm>
+
+#include "calibration_warnings.h"
+#include "onnxquant/calib/statistics_file.h"
+#include "onnxquant/pipeline/commands.h"
+#include "onnxquant/pipeline/setting_values.h"
+#include "onnxquant/quant/emit/emit.h"
+#include "onnxquant/quant/plan/selection.h"
+#include "onnxquant/quant/targets/targets.h"
+#include "onnxquant/report/verdict.h"
+#include "onnxquant/support/error.h"
+#include "outcome.h"
+#include "prepared_model.h"
+#include "sample_roles.h"
+
+namespace onnxquant {
+namespace {
+
+using Tuner = FunctionRef<Tuned(const Model&, SampleRoles&, Report&)>;
+
+void check_request(const QuantizeRequest& request) {
+  const bool has_samples = !request.samples.path.empty();
+  require<UsageError>(has_samples || request.quant.effort != Effort::kBest,
+                      "--effort best tunes on samples: add --calib");
+  require<UsageError>(has_samples || request.metrics.empty(),
+                      "--metric judges samples: add --calib");
+  if (request.quant.keep_sqnr_db) {
+    require<UsageError>(has_samples, "--keep-sqnr measures on samples: add --calib");
+    require<UsageError>(request.quant.effort != Effort::kFast,
+                        "--keep-sqnr needs more passes over the samples than --effort fast makes");
+  }
+  target_for(request.quant);
+}
+
+Report quantize(std::string_view command, const QuantizeRequest& request, Outputs& outputs,
+                Tuner tune) {
+  check_request(request);
+  const std::unique_ptr<Model> model = load_prepared_model(request.input).model;
+  outputs.claim_model(request.output, *model, request.save);
+  Report report = start_report(command, request, *model);
+  // A pattern that selects nothing is better refused before calibration than after.
+  const NodeSettings checked(*model, request.quant);
+
+  SampleRoles samples(*model, request, report);
+  Tuned tuned = tune(*model, samples, report);
+  report.techniques = tuned.techniques;
+  report.repair = tuned.repair;
+  describe_plan(report, *tuned.model, tuned.plan);
+  emit(*tuned.model, tuned.plan);
+  tuned.plan = {};
+
+  samples.verify(*tuned.model);
+  conclude(report);
+  if (!report.gate_missed) {
+    report.output_bytes = outputs.write_model(*tuned.model, request.output, request.save);
+  }
+  return report;
+}
+
+void describe_stored_weights(Tuned& tuned, const QuantOptions& options, Report& report) {
+  const auto stored = std::ranges::count_if(
+      tuned.plan.nodes, [](const NodePlan& each) { return each.has(Mode::kWeightsOnly); });
+  if (stored == 0) return;
+  const std::string layers = counted(stored, "layer");
+  tuned.techniques.push_back(cat("int8 weights with float arithmetic on ", layers));
+  if (options.weights == DataType::kUint8) {
+    report.warnings.push_back(
+        cat("the weights of ", layers,
+            " are int8, not uint8: their arithmetic is float, so the type changes nothing"));
+  }
+  const auto convolutions = std::ranges::count_if(tuned.plan.layers(), [&](const NodePlan& layer) {
+    return tuned.model->node(layer.node).is("Conv");
+  });
+  if (2 * convolutions > std::ranges::distance(tuned.plan.layers())) {
+    report.warnings.emplace_back(
+        "convolutions get smaller this way, but no faster; for speed, use onnxquant static with "
+        "samples");
+  }
+}
+
+}  // namespace
+
+Report static_command(const QuantizeRequest& request, Outputs& outputs) {
+  require<UsageError>(!request.samples.path.empty() || !request.statistics.empty(),
+                      "static needs samples (--calib) or their statistics (--stats)");
+  return quantize(
+      "static", request, outputs, [&](const Model& model, SampleRoles& samples, Report& report) {
+        const Statistics statistics = request.statistics.empty()
+                                          ? samples.calibrate()
+                                          : load_statistics_for(model, request.statistics);
+        report.method = method_name(request.quant.ranges.method);
+        report.effort = effort_name(request.quant.effort);
+        report.calibration_samples = statistics.samples;
+        Tuned tuned = tune_static(model, statistics, samples.tuning_data(), request.quant);
+        std::ranges::copy(calibration_warnings(*tuned.model, statistics, tuned.plan),
+                          std::back_inserter(report.warnings));
+        return tuned;
+      });
+}
+
+Report dynamic_command(const QuantizeRequest& request, Outputs& outputs) {
+  return quantize("dynamic", request, outputs,
+                  [&](const Model& model, SampleRoles& samples, Report& report) {
+                    Tuned tuned = tune_dynamic(model, samples.tuning_data(), request.quant);
+                    describe_stored_weights(tuned, request.quant, report);
+                    return tuned;
+                  });
+}
+
+}  // namespace onnxquant
