@@ -50,7 +50,8 @@ void describe_plan(Report& report, const Model& model, const Plan& plan) {
   });
   report.predicted_speedup = plan.predicted_speedup;
 
-  if (std::ranges::all_of(report.nodes, [](const NodeOutcome& node) { return node.scheme.empty(); })) {
+  if (std::ranges::all_of(report.nodes,
+                          [](const NodeOutcome& node) { return node.scheme.empty(); })) {
     const bool has_layers = std::ranges::any_of(report.nodes, &NodeOutcome::has_weights);
     report.warnings.emplace_back(
         has_layers ? "nothing was quantized: every layer has a reason to stay float"

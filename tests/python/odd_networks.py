@@ -273,7 +273,7 @@ FORMS = {
     ),
     "instance_norm": (
         13,
-        plain("InstanceNormalization<epsilon = 0.001>", np.ones(CHANNELS), np.ones(CHANNELS)),
+        plain("InstanceNormalization<epsilon = 0.1>", np.ones(CHANNELS), np.ones(CHANNELS)),
     ),
     "transposed_conv": (
         13,

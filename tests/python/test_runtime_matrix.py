@@ -127,7 +127,9 @@ def matrix_of(runtimes, folder, source):
 @pytest.mark.parametrize(("index", "form"), list(enumerate(FORMS)), ids=list(FORMS))
 def test_a_form_between_convolutions(runtimes, tmp_path, index, form, round_):
     matrix, calibration = matrix_of(runtimes, tmp_path, network_around(form, round_))
-    matrix.check_commands(calibration, least_db=18, openvino=index % 6 == 0)
+    matrix.check_commands(
+        calibration, least_db=18, openvino=index % 6 == 0 or "norm" in form or "average" in form
+    )
     assert matrix.ran_before("newest")
 
 

@@ -4,6 +4,13 @@
 
 namespace onnxquant {
 
+/// Whether it is an AveragePool that counts its padding, which OpenVINO would fill with the integer
+/// 0 and not with the zero point.
+bool averages_padding(const Node& node);
+
+/// Keeps the result right in OpenVINO.
+void guard_other_runtimes(Model& model, const Plan& plan);
+
 /// Keeps the runtime from quantizing float nodes that stand between pairs.
 void guard_float_nodes(Model& model, const Plan& plan);
 

@@ -46,7 +46,7 @@ bool is_nearest(Node& resize) {
 }
 
 bool has_plain_window(Node& pool) {
-  return !pool.attributes.get_int("ceil_mode", 0) &&
+  return !pool.attributes.get_int("ceil_mode", 0) && !averages_padding(pool) &&
          std::ranges::all_of(pool.attributes.get_ints("dilations"),
                              [](int64_t d) { return d == 1; });
 }
@@ -90,7 +90,8 @@ Target onnxruntime_target() {
             kStoredInt8}},
       .rewrites = {Rewrite::kPadInputChannels, Rewrite::kRepeatInputChannels},
       .costs = {kOnnxRuntimeAvx2, kOnnxRuntimeVnni},
-      .passes = {{kAfterActivations, guard_float_nodes},
+      .passes = {{kAfterActivations, guard_other_runtimes},
+                 {kAfterActivations, guard_float_nodes},
                  {kAfterWeights, write_dynamic_lstms},
                  {kAfterWeights, guard_against_optimizer}}};
 }
