@@ -38,6 +38,19 @@ def test_what_is_not_repaired_is_never_good(tmp_path, rng, flags):
     assert case.report["repair"] is None
 
 
+def test_a_product_whose_range_swings_between_samples_becomes_dynamic(tmp_path, rng):
+    text = """g (float[16,64] x) => (float[16,64] y) {
+        [swings] a = MatMul(x, w)  n = LayerNormalization<epsilon = 1e-12>(a, gain)
+        [steady] b = MatMul(n, v)  y = Add(b, gain) }"""
+    model = make_model(text, gain=np.ones(64), **dict(zip("wv", rng.normal(size=(2, 64, 64)))))
+    case = Case(
+        tmp_path, model, lambda: feeds(10 ** rng.uniform(-2, 0) * rng.normal(size=(16, 64))), 48
+    )
+    assert case.sqnr() > 30
+    schemes = {node["name"]: node["scheme"] for node in case.report["nodes"] if node["has_weights"]}
+    assert schemes == {"swings": "w8a8-dynamic", "steady": "w8a8"}
+
+
 def test_the_summary_says_when_no_gain_is_left(tmp_path, rng):
     case = chain_with_a_fragile_layer(tmp_path, rng, 16, 32, length=1, fragile=0, count=20)
     assert case.sqnr() > 100

@@ -86,6 +86,7 @@ class LayerWriter {
 
   void write_dynamic(const Node& quantizer) {
     detach_gemm_addend();
+    if (layer_.bias_add && !planned_.bias.empty()) set_bias(float_bias());
     Value* data = quantizer.output(0);
     if (layer_.input_axis == 0) {
       data = &here_.add("Transpose", {data}, cat(data->name(), "_transposed"), DataType::kUint8);

@@ -225,6 +225,25 @@ class Chooser {
     return is_integer;
   }
 
+  /// Such a layer has floats on both sides, so each is chosen by itself.
+  std::vector<bool> choose_dynamic(const Region& region, std::span<const CostTable> cpus,
+                                   bool every_layer) const {
+    std::vector<bool> is_dynamic(units_.size());
+    const CostModel costs(cpus, given_);
+    const double all = float_time(cpus);
+    for (size_t i = 0; i < units_.size(); ++i) {
+      const Unit& unit = units_[i];
+      if (!unit.dynamic || region.is_integer[i] || !region.would_gain[i]) continue;
+      const double borne = unit.stored ? given_.sizes.worth(*unit.node) : 0;
+      const double harm = given_.harms.inputs.at(unit.node->id()) +
+                          std::max(Harms::of(given_.harms.weights, unit.node->id()) - borne, 0.0);
+      const double saved =
+          every_layer ? costs.float_time(unit) : costs.float_time(unit) - costs.integer_time(unit);
+      is_dynamic[i] = harm * all <= saved;
+    }
+    return is_dynamic;
+  }
+
   /// On each of the target's CPUs.
   std::vector<double> speedups(const std::vector<bool>& is_integer) const {
     std::vector<double> ratios;
@@ -277,6 +296,13 @@ Region choose_region(const std::vector<Unit>& units, const PlacementContext& giv
   }
   region.would_gain =
       given.harms.empty() ? region.is_integer : chooser.choose(cpus, every_layer, false);
+  region.is_dynamic = chooser.choose_dynamic(region, cpus, every_layer);
+  if (region.predicted_speedup && std::ranges::count(region.is_dynamic, true) > 0) {
+    std::vector<bool> either(units.size());
+    for (size_t i = 0; i < units.size(); ++i)
+      either[i] = region.is_integer[i] || region.is_dynamic[i];
+    region.predicted_speedup = std::ranges::min(chooser.speedups(either));
+  }
   return region;
 }
 

@@ -66,6 +66,7 @@ class StaticPlacer {
   NodePlan plan_unit(size_t index) const {
     const Unit& unit = units_[index];
     if (region_.is_integer[index]) return plan_integer(unit);
+    if (region_.is_dynamic[index]) return with_scheme(unit, *unit.dynamic);
     if (unit.is_given) return with_scheme(unit, {.mode = Mode::kGiven});
     if (const auto& skip = pairs_.fused_adds[index]) return with_scheme(unit, {.input = skip});
     if (!stores_weights(unit) && !borrows_weights(unit)) {

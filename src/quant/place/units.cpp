@@ -148,6 +148,9 @@ Unit make_unit(Node& node, const PlacementContext& given) {
   }
   const bool is_conv = unit.layer && unit.layer->kind == Layer::Kind::kConv;
   if (!unit.is_table()) unit.scheme = given.target.scheme_for(node, Mode::kStatic, given.options);
+  // Only where its harm has been measured.
+  if (given.harms.inputs.contains(node.id()))
+    unit.dynamic = given.target.scheme_for(node, Mode::kDynamic, given.options);
   if (!layers_of(node).empty() &&
       (unit.is_table() || unit.is_demanded || is_worth_storing(node, given.options))) {
     unit.stored = given.target.scheme_for(node, Mode::kWeightsOnly, given.options);

@@ -28,8 +28,9 @@ struct Unit {
   Node* node = nullptr;
   Role role = Role::kFloatOnly;
   std::optional<Layer> layer;
-  /// How the target runs it as integer, and how it only stores its weights, if it can.
+  /// What the target can do with it, from the fastest to the safest.
   std::optional<Scheme> scheme;
+  std::optional<Scheme> dynamic;
   std::optional<Scheme> stored;
   /// The Add of a bias and a clamp, which follow the node's fate.
   std::vector<Node*> fused;

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 #include <ranges>
+#include <set>
 
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/support/log.h"
@@ -89,10 +90,9 @@ void log_worst(const Model& model, std::span<const Rounding> roundings, const Ha
 
 }  // namespace
 
-void measure_harms(const Planner& planner, const Plan& plan, NoiseMeter meter, size_t most_tests,
-                   Harms& harms) {
+void measure_harms(const Planner& planner, const Plan& plan, std::span<const Rounding> roundings,
+                   NoiseMeter meter, size_t most_tests, Harms& harms) {
   const Model& model = planner.model();
-  const std::vector<Rounding> roundings = roundings_of(model, plan);
   std::vector<double> coarse_before{0};
   for (const Rounding& each : roundings) {
     coarse_before.push_back(coarse_before.back() + coarseness(each, planner, plan));
@@ -102,7 +102,7 @@ void measure_harms(const Planner& planner, const Plan& plan, NoiseMeter meter, s
   double total = 0;
   const auto test = [&](size_t begin, size_t end) {
     if (begin == end) return;
-    Simulation simulation(model, plan, std::span(roundings).subspan(begin, end - begin));
+    Simulation simulation(model, plan, roundings.subspan(begin, end - begin));
     total += groups.emplace_back(begin, end, meter(simulation)).harm;
     progress.advance();
   };
@@ -142,6 +142,28 @@ void measure_harms(const Planner& planner, const Plan& plan, NoiseMeter meter, s
   }
   hand_on_through_moves(model, plan, roundings, harms);
   log_worst(model, roundings, harms, total);
+}
+
+void measure_dynamic_harms(const Planner& planner, const Plan& plan, const QuantOptions& options,
+                           NoiseMeter meter, size_t most_tests, Harms& harms) {
+  constexpr double kLeastShareOfProducts = 0.25;
+  const Model& model = planner.model();
+  Plan dynamic{.target = plan.target};
+  std::set<int> pairs;
+  for (const NodePlan& layer : plan.layers()) {
+    if (layer.input_pair < 0) continue;
+    if (const auto scheme =
+            plan.target->scheme_for(model.node(layer.node), Mode::kDynamic, options)) {
+      dynamic.nodes.push_back({.node = layer.node, .scheme = scheme});
+      pairs.insert(layer.input_pair);
+    }
+  }
+  double theirs = 0;
+  for (const int pair : pairs) theirs += Harms::of(harms.tensors, plan.pairs[pair].value);
+  if (!(theirs > kLeastShareOfProducts * total_harm(model, plan, harms))) return;
+  std::vector<Rounding> inputs = roundings_of(model, dynamic);
+  inputs.resize(dynamic.nodes.size());
+  measure_harms(planner, dynamic, inputs, meter, most_tests, harms);
 }
 
 double total_harm(const Model& model, const Plan& plan, const Harms& harms) {

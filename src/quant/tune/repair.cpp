@@ -183,9 +183,12 @@ class Repairer {
       for (const SampleScore& sample : std::views::take(samples, count))
         probed_.push_back(sample.index);
     }
-    measure_harms(
-        planner_, from.plan, [&](Observer& each) { return noise_under(each); },
-        runs / probed_.size(), harms_);
+    const auto meter = [&](Observer& each) { return noise_under(each); };
+    const size_t tests = runs / probed_.size();
+    measure_harms(planner_, from.plan, roundings_of(model_, from.plan), meter, tests, harms_);
+    if (!from.meets_goal() && harms_.inputs.empty()) {
+      measure_dynamic_harms(planner_, from.plan, options_, meter, tests / 3, harms_);
+    }
   }
 
   /// What a detector finds is a few large activations, which no histogram tells from outliers. Nor
