@@ -100,7 +100,10 @@ def quantize_dynamic(
     use_external_data_format: bool = False,
     extra_options: Mapping[str, Any] | None = None,
 ) -> None:
-    """Quantizes weights now, and activations at run time. Arguments are as for quantize_static."""
+    """Quantizes weights now, and activations at run time. Arguments are as for quantize_static.
+
+    With `extra_options={"OnnxquantFlags": "--calib PATH"}`, the result is repaired and verified.
+    """
     flags = [
         *choice_flags(weight_type=weight_type),
         *switch_flags(per_channel, reduce_range, use_external_data_format),
