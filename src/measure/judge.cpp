@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "closed_loop.h"
 #include "guess.h"
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/support/error.h"
@@ -17,9 +18,8 @@ constexpr size_t kMostStudied = 32;
 
 struct Reference {
   size_t bytes() const {
-    size_t sum = 1;
-    for (const auto& [name, datum] : feeds)
-      sum += datum.is_tensor() ? datum.tensor().bytes().size() : 0;
+    size_t sum = 1 + bytes_of(feeds);
+    for (const Feeds& step : lead_in) sum += bytes_of(step);
     for (const std::vector<Tensor>& tensors : trace.judged) {
       for (const Tensor& tensor : tensors) sum += tensor.bytes().size();
     }
@@ -27,6 +27,7 @@ struct Reference {
   }
 
   Feeds feeds;
+  std::vector<Feeds> lead_in;
   Trace trace;
 };
 
@@ -42,13 +43,21 @@ class WorkMeter : public Observer {
  public:
   bool wants(const Value& /*value*/) const override { return false; }
   void on_value(const Value& /*value*/, Tensor& /*tensor*/) override {}
-  bool wants_inputs(const Node& node) const override { return role_of(node) == Role::kWeighted; }
+  bool wants_inputs(const Node& node) const override {
+    return role_of(node) == Role::kWeighted || role_of(node) == Role::kRecurrent;
+  }
 
   void on_inputs(const Node& node, std::span<Datum> inputs) override {
     if (inputs.size() < 2 || !inputs[0].is_tensor() || !inputs[1].is_tensor()) return;
     const Tensor& data = inputs[0].tensor();
     const Tensor& weight = inputs[1].tensor();
     if (data.rank() < 2 || weight.rank() < 2 || data.size() == 0) return;
+    if (role_of(node) == Role::kRecurrent) {
+      const int64_t recurrence =
+          inputs.size() > 2 && inputs[2].is_tensor() ? inputs[2].tensor().size() : 0;
+      work += static_cast<double>(data.size()) / data.dim(-1) * (weight.size() + recurrence);
+      return;
+    }
     // What each element of the data is multiplied by.
     double factors =
         node.is("MatMul") ? weight.dim(-1) : static_cast<double>(weight.size()) / data.dim(1);
@@ -85,11 +94,18 @@ class Judge::Implementation {
  public:
   Implementation(const Model& float_model, const SampleSource& source, Subset kept,
                  const std::vector<MetricChoice>& choices)
-      : model(float_model), samples(source), probes_(find_probes(model)), tracer_(model, probes_) {
+      : model(float_model),
+        samples(source),
+        probes_(find_probes(model)),
+        tracer_(model, probes_),
+        loop_(model, samples) {
     const size_t first = kept.empty() ? 0 : kept[0];
     WorkMeter meter;
-    const size_t room = kMostKeptBytes / (references_[first] = run_float(first, &meter)).bytes();
-    work = meter.work;
+    references_[first] = run_float(first, &meter);
+    const size_t runs = 1 + loop_.ration_steps(meter.work);
+    work = meter.work * runs;
+    const size_t room = kMostKeptBytes / (references_[first].bytes() * runs);
+    if (runs > 1) references_[first] = run_float(first);
     keep(kept, room);
     study(choices);
     if (std::ranges::any_of(tasks, [](auto& task) { return task->wants_more_samples; })) {
@@ -139,6 +155,7 @@ class Judge::Implementation {
   Reference run_float(size_t index, Observer* observer = nullptr) const {
     Reference reference{samples.load(index)};
     try {
+      reference.lead_in = loop_.lead_in(tracer_, index, reference.feeds);
       reference.trace = tracer_.run(reference.feeds, nullptr, observer);
     } catch (const Error& error) {
       fail("the float model fails on ", quote(samples.label(index)), ": ", error.what(),
@@ -162,12 +179,14 @@ class Judge::Implementation {
     std::vector<Trace> traces;
     traces.reserve(references_.size());
     for (const auto& [index, reference] : references_) traces.push_back(reference.trace);
-    tasks = guess_tasks({model, probes_, references_.begin()->second.feeds, traces}, choices);
+    tasks = guess_tasks(
+        {model, probes_, references_.begin()->second.feeds, traces, samples.states()}, choices);
   }
 
   Finding examine(const Tracer& tracer, size_t index, Observer* observer, bool counts) const {
     const auto kept = references_.find(index);
-    const auto& [feeds, expected] = kept == references_.end() ? run_float(index) : kept->second;
+    const auto& [given, lead_in, expected] =
+        kept == references_.end() ? run_float(index) : kept->second;
     const bool runs_again =
         counts &&
         (std::ranges::any_of(probes_.judged, &Probe::is_thresholded) ||
@@ -175,6 +194,7 @@ class Judge::Implementation {
     Trace actual;
     Trace own;
     try {
+      const Feeds feeds = loop_.with_own_states(tracer, observer, lead_in, given, expected);
       actual = tracer.run(feeds, &expected, observer);
       own = runs_again ? tracer.run(feeds, nullptr, observer) : actual;
     } catch (const Error& error) {
@@ -246,6 +266,7 @@ class Judge::Implementation {
 
   Probes probes_;
   Tracer tracer_;
+  ClosedLoop loop_;
   std::map<size_t, Reference> references_;
 };
 

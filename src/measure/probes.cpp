@@ -4,40 +4,11 @@
 
 #include "onnxquant/exec/executor.h"
 #include "onnxquant/ops/operator.h"
+#include "onnxquant/pattern/flow.h"
 #include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
 namespace {
-
-using ValueSet = std::vector<bool>;
-
-/// Marks the outputs of the nodes that `starts` picks, and all that is computed from their values.
-ValueSet downstream_of(const Model& model, FunctionRef<bool(const Node&)> starts) {
-  ValueSet marked(model.value_id_limit());
-  std::vector<const Value*> pending;
-  const auto mark = [&](const std::vector<Value*>& values) {
-    for (const Value* value : values) {
-      if (value && !marked[value->id()]) {
-        marked[value->id()] = true;
-        pending.push_back(value);
-      }
-    }
-  };
-  model.graph().for_each_node([&](const Node& node) {
-    if (starts(node)) mark(node.outputs());
-  });
-  while (!pending.empty()) {
-    const Value* value = pending.back();
-    pending.pop_back();
-    for (const Use& use : value->uses()) {
-      const Node* user = use.node->is_sink() ? use.node->graph().parent() : use.node;
-      if (!user || role_of(*user) == Role::kReadsShape) continue;
-      mark(user->outputs());
-      for (const Node::Subgraph& subgraph : user->subgraphs()) mark(subgraph.graph->inputs());
-    }
-  }
-  return marked;
-}
 
 class ProbeFinder {
  public:

@@ -1,50 +1,17 @@
 #include "study.h"
 
 #include <algorithm>
-#include <array>
 
 #include "onnxquant/ops/operator.h"
-#include "onnxquant/support/text.h"
+#include "onnxquant/pattern/flow.h"
+#include "onnxquant/pattern/queries.h"
 
 namespace onnxquant {
 namespace {
 
-/// Bounds every walk back from an output.
-constexpr size_t kMostSteps = 64;
+/// Bounds the walk back from an output.
+constexpr size_t kMostSteps = 256;
 constexpr size_t kMostParts = 16;
-
-bool is_among(const Node& node, std::initializer_list<std::string_view> types) {
-  return std::ranges::any_of(types, [&](std::string_view type) { return node.is(type); });
-}
-
-/// The value that this one only moves, scales, averages or casts. Null if there is none.
-const Value* step_back(const Value& value) {
-  const Node* node = value.producer();
-  if (!node) return nullptr;
-  if (node->is("If") && !node->subgraphs().empty()) {
-    const size_t place = std::ranges::find(node->outputs(), &value) - node->outputs().begin();
-    return node->subgraphs()[0].graph->sink().input(place);
-  }
-  if (is_among(*node, {"Add", "Sub", "Mul", "Div"})) {
-    return node->constant_input(1)                       ? node->input(0)
-           : node->constant_input(0) && !node->is("Div") ? node->input(1)
-                                                         : nullptr;
-  }
-  const Role role = role_of(*node);
-  const bool keeps_meaning =
-      role == Role::kMovesValues || role == Role::kAverages ||
-      is_among(*node, {"Cast", "ReduceMean", "QuantizeLinear", "DequantizeLinear"});
-  return keeps_meaning ? node->input(0) : nullptr;
-}
-
-const Value& source_of(const Value& value, bool* is_transposed = nullptr) {
-  const Value* source = &value;
-  for (size_t step = 0; step < kMostSteps && step_back(*source); ++step) {
-    if (is_transposed && source->producer()->is("Transpose")) *is_transposed = true;
-    source = step_back(*source);
-  }
-  return *source;
-}
 
 /// The lengths of a Concat's inputs along its axis. Empty unless all are fixed.
 std::vector<int64_t> joined_lengths(const Node& concat) {
@@ -59,38 +26,6 @@ std::vector<int64_t> joined_lengths(const Node& concat) {
     lengths.push_back(*length);
   }
   return lengths;
-}
-
-/// Whether the shapes are equal but for one axis, along which a cache may grow.
-bool may_continue(const Tensor& input, const Tensor& output) {
-  if (input.type() != output.type() || input.rank() != output.rank()) return false;
-  int differences = 0;
-  for (int axis = 0; axis < input.rank(); ++axis)
-    differences += input.dim(axis) != output.dim(axis);
-  return differences <= 1;
-}
-
-bool is_named_as_state(const std::string& name) {
-  constexpr std::array kWords{"state", "cache", "present", "past", "memory"};
-  const std::string lower = lower_case(name);
-  return std::ranges::any_of(kWords,
-                             [&](const char* word) { return lower.find(word) != lower.npos; });
-}
-
-/// Whether the graph shows it: an input with more appended, or what a recurrent or attention layer
-/// gives beside its result.
-bool is_built_as_state(const Value& output) {
-  const Value& source = source_of(output);
-  const Node* node = source.producer();
-  if (!node) return false;
-  const auto is_carried = [](const Value& value) {
-    const Node* maker = value.producer();
-    return maker && maker->output() != &value &&
-           (role_of(*maker) == Role::kRecurrent || maker->op_type.ends_with("Attention"));
-  };
-  if (!node->is("Concat")) return is_carried(source);
-  return node->input(0) &&
-         (source_of(*node->input(0)).is_input() || is_carried(source_of(*node->input(0))));
 }
 
 }  // namespace
@@ -118,10 +53,10 @@ Origin origin_of(const Value& value) {
 
 bool is_squashed(const Value& value) {
   std::vector<const Value*> reached{&value};
-  for (size_t next = 0; next < std::min(reached.size(), 4 * kMostSteps); ++next) {
+  for (size_t next = 0; next < std::min(reached.size(), kMostSteps); ++next) {
     const Node* node = reached[next] ? source_of(*reached[next]).producer() : nullptr;
     if (!node || role_of(*node) == Role::kWeighted || role_of(*node) == Role::kReadsShape) continue;
-    if (is_among(*node, {"Sigmoid", "Softmax", "HardSigmoid"})) return true;
+    if (is_one_of(*node, {"Sigmoid", "Softmax", "HardSigmoid"})) return true;
     const size_t followed = std::min(node->inputs().size(), kMostParts);
     reached.insert(reached.end(), node->inputs().begin(), node->inputs().begin() + followed);
   }
@@ -158,29 +93,27 @@ std::vector<Part> parts_of(const Study& study, size_t probe) {
 
 std::vector<bool> find_states(const Study& study) {
   const Graph& graph = study.model.graph();
-  // The first input and output are the data and the result, though their shapes may be equal.
-  std::vector<std::pair<std::string, const Tensor*>> inputs;
-  for (size_t i = 1; i < graph.inputs().size(); ++i) {
-    const auto fed = study.feeds.find(graph.inputs()[i]->name());
-    if (fed != study.feeds.end() && fed->second.is_tensor()) {
-      inputs.emplace_back(fed->first, &fed->second.tensor());
-    }
+  Feeds outputs;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const std::vector<Tensor>& made = study.traces[0].judged[i];
+    if (!made.empty()) outputs[graph.output_slots[i].name] = made[0];
   }
+  StateLinks links = possible_states(study.model);
+  const bool grows = has_growing_cache(links, study.feeds, outputs);
+  std::erase_if(links, [&](const StateLink& link) {
+    return !grows || !differs_in_at_most(1, link, study.feeds, outputs);
+  });
+  links.insert(links.end(), study.fed_back.begin(), study.fed_back.end());
+  // On so weak a sign, the output may well be a result too.
+  std::erase_if(links, [](auto& link) { return link.sign == StateLink::Sign::kInputName; });
   std::vector<bool> is_state(graph.outputs().size());
   for (size_t i = 1; i < is_state.size(); ++i) {
-    const Tensor* example = study.example(i);
-    if (!example) continue;
-    const Value& output = *graph.outputs()[i];
     const std::string& name = graph.output_slots[i].name;
-    const bool is_named = is_named_as_state(name);
-    const bool is_built = is_built_as_state(output);
-    const bool is_fed_back = std::ranges::any_of(inputs, [&](const auto& input) {
-      return (is_named || is_built || name.starts_with(input.first) ||
-              name.ends_with(input.first)) &&
-             may_continue(*input.second, *example);
-    });
+    const Tensor* example = study.example(i);
     // A decoder's first step makes a cache without taking one, and reads it itself.
-    is_state[i] = is_fed_back || (is_named && example->rank() == 4 && output.uses().size() > 1);
+    is_state[i] = std::ranges::count(links, name, &StateLink::output) > 0 ||
+                  (is_named_as_state(name) && example && example->rank() == 4 &&
+                   graph.outputs()[i]->uses().size() > 1);
   }
   return is_state;
 }

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "onnxquant/pattern/states.h"
 #include "rows.h"
 
 namespace onnxquant {
@@ -18,6 +19,7 @@ struct Study {
   /// Of the first run.
   const Feeds& feeds;
   std::span<const Trace> traces;
+  const StateLinks& fed_back;
 };
 
 /// The node that gave a value its meaning, before it was moved, scaled, averaged or cast.

@@ -61,6 +61,18 @@ MetricChoice parse_metric(Text text) {
           static_cast<Metric>(parse_name(text.substr(start), names))};
 }
 
+void add_state(SampleOptions& samples, Text text) {
+  if (text == "none") {
+    samples.states.clear();
+    samples.guesses_states = false;
+    return;
+  }
+  const size_t sign = text.find('=');
+  require<UsageError>(sign != text.npos && sign > 0 && sign + 1 < text.size(),
+                      "expected OUTPUT=INPUT or none, but got ", quote(text));
+  samples.states.push_back({std::string(text.substr(0, sign)), std::string(text.substr(sign + 1))});
+}
+
 constexpr auto kSettings = std::to_array<Setting>({
     {"calib", kPath, kSamples, "PATH", "A folder or one file: npz, npy, pb, PNG, JPEG, WebP, BMP or TIFF",
      [](Settings& s, Text text) { s.request.samples.path = text; }},
@@ -68,6 +80,9 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text text) {
        s.request.samples.limit = parse_integer(text, 1, 1'000'000'000);
      }},
+    {"state", kRepeated, kSamples, "OUTPUT=INPUT",
+     "An output that the next sample reads, if the guess fails; or none",
+     [](Settings& s, Text text) { add_state(s.request.samples, text); }},
 
     {"normalize", kValue, kImages, "NAME", "How pixels become numbers: imagenet, 0-1, 0-255 or signed",
      [](Settings& s, Text text) {

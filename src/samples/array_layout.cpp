@@ -14,7 +14,7 @@ namespace {
 const Slot* match(const StoredArray& array, const ArrayFile& file, const Signature& signature) {
   const Slot* named = signature.find(array.name());
   if (file.arrays().size() > 1 || (named && named->is_input)) return named;
-  if (signature.inputs().size() == 1) return &signature.inputs()[0];
+  if (const Slot* only = signature.only_input()) return only;
   // np.savez gives the second name to an array that was passed without one.
   require(!array.name().empty() && array.name() != "arr_0",
           "it holds one array without a name, but the model has ", signature.describe_inputs(),

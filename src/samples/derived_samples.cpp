@@ -25,6 +25,10 @@ class SelectedSamples : public SampleSource {
   Feeds load(size_t index) const override { return source_->load(indices_.at(index)); }
   std::string label(size_t index) const override { return source_->label(indices_.at(index)); }
   std::string advice() const override { return source_->advice(); }
+  StateLinks states() const override { return source_->states(); }
+  std::optional<Feeds> load_before(size_t index, size_t steps) const override {
+    return source_->load_before(indices_.at(index), steps);
+  }
 
  private:
   std::shared_ptr<const SampleSource> source_;
@@ -91,6 +95,13 @@ std::shared_ptr<const SampleSource> samples_of(std::vector<Feeds> samples) {
 std::shared_ptr<const SampleSource> select_samples(std::shared_ptr<const SampleSource> source,
                                                    std::vector<size_t> indices) {
   return std::make_shared<SelectedSamples>(std::move(source), std::move(indices));
+}
+
+size_t bytes_of(const Feeds& feeds) {
+  size_t sum = 0;
+  for (const auto& [name, datum] : feeds)
+    sum += datum.is_tensor() ? datum.tensor().bytes().size() : 0;
+  return sum;
 }
 
 std::optional<Feeds> load_if_intact(const SampleSource& samples, size_t index) {

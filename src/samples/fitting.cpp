@@ -76,12 +76,14 @@ void Slot::fail_on_shape(const Shape& shape) const {
        "), but the sample has shape ", shape, " (rank ", shape.size(), ')', hint);
 }
 
-Signature::Signature(const Model& model) {
+Signature::Signature(const Model& model, const StateLinks& states)
+    : has_several_outputs_(model.graph().outputs().size() > 1) {
   const std::vector<Value*>& inputs = model.graph().inputs();
   const bool takes_doubles = std::ranges::any_of(
       inputs, [](const Value* input) { return input->declared.element == DataType::kDouble; });
   for (const Value* input : inputs) {
-    const Slot slot{input->name(), input->declared, true};
+    Slot slot{input->name(), input->declared, true};
+    slot.may_be_state = std::ranges::count(states, slot.name, &StateLink::input) > 0;
     slots_.emplace(slot.name, slot);
     if (!input->default_value.is_defined()) inputs_.push_back(slot);
   }
@@ -101,6 +103,12 @@ Signature::Signature(const Model& model) {
       slots_.emplace(value->name(), std::move(slot));
     }
   });
+}
+
+const Slot* Signature::only_input() const {
+  if (inputs_.size() == 1) return inputs_.data();
+  if (std::ranges::count(inputs_, false, &Slot::may_be_state) != 1) return nullptr;
+  return &*std::ranges::find(inputs_, false, &Slot::may_be_state);
 }
 
 const Slot* Signature::find(std::string_view name) const {
@@ -124,10 +132,11 @@ int64_t Signature::fixed_batch() const {
 
 void Signature::complete(Feeds& feeds, const std::vector<std::string>& found) const {
   for (const Slot& input : inputs_) {
-    if (feeds.contains(input.name)) continue;
-    require(input.type.is_optional, "nothing is given for ", input.describe(), ". The sample has ",
-            found.empty() ? "no arrays" : join(found, 8), ", and the model has ",
-            describe_inputs());
+    if (feeds.contains(input.name) || input.may_be_state) continue;
+    require(
+        input.type.is_optional, "nothing is given for ", input.describe(), ". The sample has ",
+        found.empty() ? "no arrays" : join(found, 8), ", and the model has ", describe_inputs(),
+        has_several_outputs_ ? ". If an output is fed back to it, give --state OUTPUT=INPUT" : "");
     feeds[input.name] = Datum();
   }
 }

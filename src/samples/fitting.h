@@ -8,6 +8,7 @@
 
 #include "onnxquant/ir/datum.h"
 #include "onnxquant/ir/model.h"
+#include "onnxquant/pattern/states.h"
 
 namespace onnxquant {
 
@@ -22,6 +23,8 @@ struct Slot {
   /// Its operator is known, so an array is wanted only if the node turns out not to run. One that
   /// does not fit is passed over.
   bool is_spare = false;
+  /// An output may be fed back to it, so a sample may leave it out.
+  bool may_be_state = false;
 
   /// "input 'x'", or "tensor 'x'".
   std::string describe() const;
@@ -37,21 +40,25 @@ struct Slot {
 /// What sources need to know of a model. It is a copy, since passes go on to change the model.
 class Signature {
  public:
-  explicit Signature(const Model& model);
+  Signature(const Model& model, const StateLinks& states);
 
   /// The inputs that have no default value.
   const std::vector<Slot>& inputs() const { return inputs_; }
+  /// The input that an unnamed array or a picture is for: the only one, apart from states. Or null.
+  const Slot* only_input() const;
   /// An input, a tensor for which an array may stand in, or null.
   const Slot* find(std::string_view name) const;
   std::string describe_inputs() const;
   /// The first dim of all the inputs if they fix the same one, and otherwise 1.
   int64_t fixed_batch() const;
-  /// Gives absent optional inputs no value. Throws if another is absent, naming what was `found`.
+  /// Gives absent optional inputs no value. Throws if another that is no state is absent, naming
+  /// what was `found`.
   void complete(Feeds& feeds, const std::vector<std::string>& found) const;
 
  private:
   std::vector<Slot> inputs_;
   std::map<std::string, Slot, std::less<>> slots_;
+  bool has_several_outputs_;
 };
 
 /// Whether values of this type can stand for the slot's.

@@ -195,10 +195,10 @@ class ImageSamples : public SampleSource {
 
 Unbatched open_images(std::vector<std::string> files, const ImageOptions& options,
                       const Model& model, const Signature& signature) {
-  require(signature.inputs().size() == 1, "an image such as ", quote(files[0]),
+  require(signature.only_input(), "an image such as ", quote(files[0]),
           " feeds one input, but the model has ", signature.describe_inputs(),
           ". Save each sample as an npz file with an array for each input");
-  const Slot& slot = signature.inputs()[0];
+  const Slot& slot = *signature.only_input();
   const auto source = std::make_shared<ImageSamples>(std::move(files), make_recipe(options), slot,
                                                      *model.find_value(slot.name));
   return {source, source->batch()};

@@ -5,6 +5,7 @@
 #include "onnxquant/support/log.h"
 #include "onnxquant/support/parallel.h"
 #include "sources.h"
+#include "stream.h"
 
 namespace onnxquant {
 namespace {
@@ -51,6 +52,11 @@ Samples shard_of(const Samples& samples, const SampleUse& use) {
   return use.shard_count == 1 ? samples : select_samples(samples, std::move(indices));
 }
 
+Samples at_most(const Samples& samples, size_t limit) {
+  if (limit == 0 || limit >= samples->size()) return samples;
+  return select_samples(samples, spread_indices(samples->size(), limit));
+}
+
 /// Reads every picture, since only decoding finds all damage. More than a few damaged ones are no
 /// accident, and leaving them out could hide a whole class.
 Samples without_damaged(const Samples& pictures, size_t all, OpenedSamples& opened) {
@@ -88,20 +94,28 @@ OpenedSamples open_samples(const SampleOptions& options, const Model& model, con
     log_warning(cat("skipping ", counted(files.unread_images.size(), "image"), " such as ",
                     quote(files.unread_images[0]), ": only ", kPictureFormats, " are read"));
   }
-  const Signature signature(model);
+  const StateLinks links = state_candidates(model, options);
+  const Signature signature(model, links);
   auto [rows, batch] = open_files(options, files, model, signature);
   require(rows->size() > 0, quote(options.path), " holds no sample: its arrays are empty");
-  if (options.limit > 0 && options.limit < rows->size()) {
-    rows = select_samples(rows, spread_indices(rows->size(), options.limit));
-  }
   OpenedSamples opened{
       .files_used = files.arrays.size() + files.images.size() + files.test_data_files,
       .files_skipped = files.skipped};
+  // A stream runs through all the samples before any are picked.
+  const bool may_stream = !links.empty();
+  if (!may_stream) rows = at_most(rows, options.limit);
   const auto intact = [&, all = rows->size()](const Samples& samples) {
     return files.images.empty() ? samples : without_damaged(samples, all, opened);
   };
   if (batch > 1) {
     log_info(cat("the model fixes its first axis, so samples are joined in batches of ", batch));
+  }
+  if (may_stream) {
+    const Unbatched steps{intact(rows), batch};
+    const size_t limit = (options.limit + batch - 1) / batch;
+    opened.whole = at_most(in_batches(steps), limit);
+    opened.source = shard_of(at_most(open_stream(steps, model, signature, links, use), limit), use);
+  } else if (batch > 1) {
     opened.whole = in_batches({intact(rows), batch});
     opened.source = shard_of(opened.whole, use);
   } else {

@@ -16,6 +16,7 @@ namespace onnxquant {
 using Subset = std::span<const size_t>;
 
 /// Works out what a float model's outputs are, and measures other models against it in those terms.
+/// A model with states reaches each judged sample on its own states, through a few steps before it.
 /// Results do not depend on the number of threads.
 class Judge {
  public:
@@ -29,7 +30,7 @@ class Judge {
 
   const Model& model() const;
   const SampleSource& samples() const;
-  /// The multiplications of one float run, roughly.
+  /// The multiplications of judging one sample, roughly, with the steps that lead up to it.
   double work_per_sample() const;
 
   /// One run for each sample, and two where boxes come out of the model's own NMS. The candidate

@@ -9,6 +9,7 @@
 
 #include "onnxquant/ir/datum.h"
 #include "onnxquant/ir/model.h"
+#include "onnxquant/pattern/states.h"
 #include "onnxquant/samples/image_options.h"
 #include "onnxquant/support/error.h"
 
@@ -25,6 +26,11 @@ class SampleSource {
   virtual std::string label(size_t index) const = 0;
   /// The end of a message that the model fails on a sample: nothing, or ". " and what may help.
   virtual std::string advice() const { return ""; }
+
+  /// The outputs that the model reads again in its next run.
+  virtual StateLinks states() const { return {}; }
+  /// For a model with states: the sample so many steps earlier in the data, picked or not.
+  virtual std::optional<Feeds> load_before(size_t /*index*/, size_t /*steps*/) const { return {}; }
 };
 
 /// What load() throws for a picture that cannot be decoded.
@@ -32,6 +38,9 @@ class DamagedPicture : public Error {
  public:
   using Error::Error;
 };
+
+/// Of the tensors in a sample.
+size_t bytes_of(const Feeds& feeds);
 
 /// Empty for a damaged picture.
 std::optional<Feeds> load_if_intact(const SampleSource& samples, size_t index);
@@ -41,10 +50,14 @@ struct SampleOptions {
   ImageOptions image;
   /// Use at most this many, spread over the data. 0 means all.
   size_t limit = 0;
+  /// The user's word on what is fed back, and whether more may be guessed.
+  StateLinks states;
+  bool guesses_states = true;
 };
 
 struct SampleUse {
-  /// Whether they are to speak for real data, which blank or identical samples cannot.
+  /// Whether they are to speak for real data, which blank or identical samples cannot, and
+  /// nor can a state that is always zero.
   bool is_evidence = true;
   /// Shard K of N, from 1.
   int shard = 1;
@@ -54,7 +67,8 @@ struct SampleUse {
 struct OpenedSamples {
   /// Those of the shard, without damaged pictures.
   std::shared_ptr<const SampleSource> source;
-  /// Those of all the shards, in which damaged pictures may remain.
+  /// Those of all the shards as the files have them: damaged pictures may remain, and no state is
+  /// fed back.
   std::shared_ptr<const SampleSource> whole;
   size_t files_used = 0;
   size_t files_skipped = 0;
