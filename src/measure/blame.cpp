@@ -43,14 +43,14 @@ struct Run {
 };
 
 /// Halves the most promising run until the tests are spent.
-std::vector<Run> search(const Judge& judge, std::span<const Segment> segments, Subset subset,
-                        int64_t tests) {
+std::vector<Run> search(const Judge& judge, const Model& source, std::span<const Segment> segments,
+                        Subset subset, int64_t tests) {
   Progress progress("Blaming layers", tests);
   const auto test = [&](size_t begin, size_t end) {
     Run run{begin, end};
     for (size_t place = 0; place < subset.size(); ++place) {
       Substitution substitution(segments.subspan(begin, end - begin));
-      run.noise += judge.noise(judge.model(), subset.subspan(place, 1), &substitution);
+      run.noise += judge.noise(source, subset.subspan(place, 1), &substitution);
     }
     progress.advance();
     return run;
@@ -86,10 +86,11 @@ void share_out(const std::vector<Run>& runs, std::vector<LayerError>& layers) {
   }
 }
 
-std::vector<LayerMeasurement> meter_layers(const Judge& judge, const Model& quantized,
+std::vector<LayerMeasurement> meter_layers(const Judge& judge, const Model& source,
+                                           const Model& quantized,
                                            const std::vector<Segment>& segments, Subset subset) {
-  const Probes probes = find_probes(judge.model());
-  const Tracer reference(judge.model(), probes);
+  const Probes probes = find_probes(source);
+  const Tracer reference(source, probes);
   const Tracer candidate(quantized, probes);
   std::vector<std::vector<LayerMeasurement>> each(subset.size());
   reference.executor().for_each_sample(subset.size(), [&](size_t place) {
@@ -108,9 +109,9 @@ std::vector<LayerMeasurement> meter_layers(const Judge& judge, const Model& quan
 
 }  // namespace
 
-std::vector<LayerError> blame_layers(const Judge& judge, const Model& quantized,
-                                     std::vector<SampleScore> samples) {
-  const std::vector<Segment> found = find_segments(judge.model(), quantized);
+std::vector<LayerError> blame_layers(const Judge& judge, const Model& source,
+                                     const Model& quantized, std::vector<SampleScore> samples) {
+  const std::vector<Segment> found = find_segments(source, quantized);
   if (found.empty()) return {};
   // The noisiest samples are those with something to lose.
   std::ranges::stable_sort(samples, std::greater(), &SampleScore::noise);
@@ -119,7 +120,8 @@ std::vector<LayerError> blame_layers(const Judge& judge, const Model& quantized,
   std::vector<size_t> subset;
   for (size_t i = 0; i < std::min(count, samples.size()); ++i) subset.push_back(samples[i].index);
 
-  const std::vector<LayerMeasurement> measurements = meter_layers(judge, quantized, found, subset);
+  const std::vector<LayerMeasurement> measurements =
+      meter_layers(judge, source, quantized, found, subset);
   std::vector<Segment> segments;
   std::vector<LayerError> layers;
   for (size_t i = 0; i < found.size(); ++i) {
@@ -132,7 +134,8 @@ std::vector<LayerError> blame_layers(const Judge& judge, const Model& quantized,
   // A few layers can each be tried on several samples.
   const auto tried = static_cast<size_t>(runs / std::min<double>(2 * layers.size(), kMostRuns / 2));
   subset.resize(std::clamp<size_t>(tried, 1, subset.size()));
-  share_out(search(judge, segments, subset, static_cast<int64_t>(runs / subset.size())), layers);
+  share_out(search(judge, source, segments, subset, static_cast<int64_t>(runs / subset.size())),
+            layers);
   std::ranges::stable_sort(layers, {}, [](const LayerError& layer) {
     return std::pair(-layer.blame, layer.local_sqnr_db);
   });

@@ -20,11 +20,11 @@ Assessment assess(const Judge& judge, const Model& quantized, Subset subset) {
 }  // namespace
 
 Comparison compare_models(const Judge& judge, const Model& quantized, Subset subset,
-                          ComparisonDepth depth) {
+                          const Model* source) {
   Comparison comparison{assess(judge, quantized, subset)};
   comparison.worst_sample_label = judge.samples().label(comparison.worst_sample().index);
-  if (depth == ComparisonDepth::kLayers) {
-    comparison.layers = blame_layers(judge, quantized, comparison.samples);
+  if (source) {
+    comparison.layers = blame_layers(judge, *source, quantized, comparison.samples);
   }
   return comparison;
 }

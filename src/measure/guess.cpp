@@ -213,7 +213,7 @@ class Guesser {
   /// Whether the rows are a convolution's pixels without clear winners, as features are.
   bool is_flat_map() const {
     const bool has_pixels = shape_.size() == 2 && shape_[0] >= kFewestInMap && is_made_by("Conv");
-    return has_pixels && median_over_rows(rows_, &lead_of) < 1;
+    return has_pixels && median_over_rows(rows_, [](auto row) { return lead_of(row); }) < 1;
   }
 
   /// As the result of a denoiser or an autoencoder does.

@@ -44,7 +44,7 @@ Report compare_command(const CompareRequest& request) {
   const Judge judge(*reference, *samples.source, spread_indices(count, kMostStudied),
                     request.metrics);
   report.comparison =
-      compare_models(judge, *quantized, spread_indices(count, count), ComparisonDepth::kLayers);
+      compare_models(judge, *quantized, spread_indices(count, count), &judge.model());
   report.min_sqnr_db = request.min_sqnr_db;
   report.min_agreement = request.min_agreement;
   conclude(report);

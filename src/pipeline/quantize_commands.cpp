@@ -47,10 +47,11 @@ Report quantize(std::string_view command, const QuantizeRequest& request, Output
   report.techniques = tuned.techniques;
   report.repair = tuned.repair;
   describe_plan(report, *tuned.model, tuned.plan);
+  const std::unique_ptr<Model> source = request.rank_layers ? tuned.model->clone() : nullptr;
   emit(*tuned.model, tuned.plan);
   tuned.plan = {};
 
-  samples.verify(*tuned.model);
+  samples.verify(*tuned.model, source.get());
   conclude(report);
   if (!report.gate_missed) {
     report.output_bytes = outputs.write_model(*tuned.model, request.output, request.save);
@@ -100,6 +101,9 @@ Report static_command(const QuantizeRequest& request, Outputs& outputs) {
 }
 
 Report dynamic_command(const QuantizeRequest& request, Outputs& outputs) {
+  require<UsageError>(
+      !request.samples.path.empty() || !(request.min_sqnr_db || request.min_agreement),
+      "--min-agreement and --min-sqnr measure on samples: add --calib");
   return quantize("dynamic", request, outputs,
                   [&](const Model& model, SampleRoles& samples, Report& report) {
                     Tuned tuned = tune_dynamic(model, samples.tuning_data(), request.quant);

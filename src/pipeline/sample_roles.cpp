@@ -104,13 +104,13 @@ TuningData SampleRoles::tuning_data() {
   return {select_samples(all_, fitted_), by, tried_, held_out_};
 }
 
-void SampleRoles::verify(const Model& quantized) {
+void SampleRoles::verify(const Model& quantized, const Model* source) {
   const bool is_wanted = request_.quant.effort != Effort::kFast || request_.min_sqnr_db ||
                          request_.min_agreement || !request_.metrics.empty();
   if (!all_ || !is_wanted) return;
   const Judge& by = judge();
-  const auto depth = request_.rank_layers ? ComparisonDepth::kLayers : ComparisonDepth::kOutputs;
-  report_.comparison = compare_models(by, quantized, held_out_.empty() ? tried_ : held_out_, depth);
+  report_.comparison =
+      compare_models(by, quantized, held_out_.empty() ? tried_ : held_out_, source);
   report_.comparison->held_out = !held_out_.empty();
 }
 

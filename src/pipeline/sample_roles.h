@@ -20,7 +20,8 @@ class SampleRoles {
   /// Call it after calibrate(). It holds until this is destroyed.
   TuningData tuning_data();
   /// Compares a result with the float model, if there are samples and a call for it.
-  void verify(const Model& quantized);
+  /// Layers are blamed if the float `source` of the result is given.
+  void verify(const Model& quantized, const Model* source);
 
  private:
   bool holds_the_signal(const std::vector<size_t>& rare, const std::vector<size_t>& usual) const;

@@ -170,7 +170,7 @@ constexpr auto kSettings = std::to_array<Setting>({
        s.request.quant.ranges.percentile = percentile;
      }},
     {"effort", kValue, kTuning, "LEVEL",
-     "fast (one pass, no tuning, no verification), default or best",
+     "fast (one pass, no verification, no repair), default or best",
      [](Settings& s, Text text) { s.request.quant.effort = parse_effort(text); }},
     {"keep-sqnr", kValue, kTuning, "DB", "Repair until every output reaches this, or exit 3",
      [](Settings& s, Text text) { s.request.quant.keep_sqnr_db = parse_number(text); }},

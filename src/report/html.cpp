@@ -64,7 +64,7 @@ std::string folded(std::string_view title, const std::string& html) {
 std::string verdict_html(const Report& report) {
   constexpr std::array kColours{"good", "bad", "warn", "bad"};
   const std::string style = cat("verdict ", kColours[static_cast<size_t>(verdict_of(report))]);
-  return element("p", "Verdict: " + verdict_text(report), style) +
+  return element("p", "The verdict is " + verdict_text(report), style) +
          (report.gate_missed ? element("p", gate_text(report), "bad") : "");
 }
 
@@ -152,12 +152,12 @@ std::string float_nodes_html(const std::vector<NodeOutcome>& nodes) {
     if (!node.quantized) rows[node.has_weights].push_back({node.node, node.op_type, node.reason});
   }
   const Row headings{"node", "type", "why"};
-  return cat(
-      element("h2", "What stayed float"),
-      rows[true].empty() ? element("p", "No layer with weights.") : table(headings, rows[true]),
-      rows[false].empty()
-          ? ""
-          : folded(counted(std::ssize(rows[false]), "other node"), table(headings, rows[false])));
+  return cat(element("h2", "What stayed float"),
+             rows[true].empty() ? element("p", "No layer with weights stayed float.")
+                                : table(headings, rows[true]),
+             rows[false].empty() ? ""
+                                 : folded(counted(std::ssize(rows[false]), "other node"),
+                                          table(headings, rows[false])));
 }
 
 }  // namespace

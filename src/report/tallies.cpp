@@ -46,6 +46,7 @@ std::string agreement_text(const TaskScore& task) {
 }
 
 std::string spread_text(const Comparison& comparison) {
+  if (comparison.worst_sample().agreement == 100) return "every sample 100%";
   return cat("typical sample ", percent_text(comparison.typical_sample().agreement), ", worst ",
              percent_text(comparison.worst_sample().agreement), " (",
              quote(comparison.worst_sample_label), ')');

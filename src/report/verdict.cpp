@@ -84,7 +84,8 @@ void add_doubts(const Comparison& comparison, Report& report) {
   } else if (!comparison.held_out && report.command != "compare") {
     report.doubts.push_back(
         cat("no sample was held out of calibration, so the agreement may flatter; give ",
-            kFewestToHoldOut, " or more samples, or run `onnxquant compare` on others"));
+            kFewestToHoldOut,
+            " or more samples without --stats, or run `onnxquant compare` on others"));
   }
   if (const std::string empty = list_empty_tasks(comparison); !empty.empty()) {
     report.doubts.push_back(cat("the float model detects nothing on the verified samples (", empty,

@@ -24,7 +24,7 @@ void check_result(const Judge& judge, Model& quantized, const Plan& plan, Subset
   save_model(quantized, path);
   const std::unique_ptr<Model> saved = load_model(path);
   infer_shapes(*saved);
-  compare_models(judge, *saved, all, ComparisonDepth::kLayers);
+  compare_models(judge, *saved, all, &judge.model());
 }
 
 /// The options vary with the file's size, so that mutations reach them all.

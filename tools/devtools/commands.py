@@ -34,7 +34,7 @@ def _sweep(args: argparse.Namespace) -> None:
     install_requirements(_REQUIREMENTS)
     install_old_runtimes(SWEPT)
     binary = build(["onnxquant"]) / "onnxquant"
-    pytest = ["-m", "pytest", "--numprocesses", JOBS, "tests/python/test_runtime_matrix.py"]
+    pytest = ["-m", "pytest", "--numprocesses", JOBS, "tests/python/quant/test_runtime_matrix.py"]
     settings = {"ONNXQUANT_BINARY": str(binary), "ONNXQUANT_SWEEP": str(args.networks)}
     run(PYTHON, *pytest, extra=settings)
 

@@ -7,7 +7,7 @@ CommandPointer make_static_command(CLI::App& program) {
       program, "static", "Quantize weights and activations, calibrated on samples",
       R"(  onnxquant static --calib samples/ model.onnx model.int8.onnx
   onnxquant static --calib photos/ --normalize imagenet --short-side 256 in.onnx out.onnx
-  onnxquant static --calib samples/ --min-sqnr 20 --report report.html in.onnx out.onnx)");
+  onnxquant static --calib samples/ --min-agreement 95 --report report.html in.onnx out.onnx)");
   QuantizeRequest& request = command->settings().request;
   command->add_argument("IN", "The float model", request.input);
   command->add_argument("OUT", "The quantized model", request.output);

@@ -45,10 +45,10 @@ struct Comparison : Assessment {
   std::vector<LayerError> layers;
 };
 
-enum class ComparisonDepth { kOutputs, kLayers };
-
-/// `quantized` may come from any tool. The subset must not be empty.
+/// `quantized` may come from any tool. The subset must not be empty. Layers are blamed if there is
+/// a `source`: the float model that it was written from, which may be the judge's with channels
+/// rescaled.
 Comparison compare_models(const Judge& judge, const Model& quantized, Subset subset,
-                          ComparisonDepth depth);
+                          const Model* source);
 
 }  // namespace onnxquant

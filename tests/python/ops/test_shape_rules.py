@@ -5,10 +5,10 @@ from collections import defaultdict
 import onnx
 import pytest
 from onnx import compose, numpy_helper
+from test_backend import collect_cases, is_in_scope, to_array
 
 from harness import save_model
 from shape_proof import check, inspect
-from test_backend import collect_cases, is_in_scope, to_array
 
 
 def add_case(graph, tensors, case, dynamic, constants):

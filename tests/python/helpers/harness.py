@@ -12,7 +12,7 @@ import onnxruntime as ort
 import pytest
 from onnx import numpy_helper
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 BINARY = Path(os.environ.get("ONNXQUANT_BINARY", ROOT / "build" / "onnxquant"))
 SHARED = ROOT.parent / "shared"
 

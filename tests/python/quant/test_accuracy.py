@@ -104,6 +104,12 @@ def test_equalization_evens_out_channels(tmp_path, rng, between):
     assert case.used("equalization")
 
 
+def test_the_report_blames_equalized_layers_too(tmp_path, rng):
+    case = uneven_channels(tmp_path, rng, "relu").quantize()
+    assert case.used("equalization")
+    assert {layer["node"] for layer in case.report["verification"]["layers"]} == {"a", "y"}
+
+
 def test_patterns_still_find_an_unnamed_node_whose_output_is_equalized(tmp_path, rng):
     case = uneven_channels(tmp_path, rng, "relu").quantize("--include", "a", "--include", "y")
     assert case.used("equalization")
