@@ -45,6 +45,8 @@ constexpr const MetricPolicy& policy_of(Metric metric) {
 /// The share of the float model's time that repair spends on the way from what is required to the
 /// goal. On a dense detector, the last points can cost all the speed that is left.
 constexpr double kTimeForGoal = 0.08;
+/// Time that does not reach the goal must at least divide the noise by this.
+constexpr double kLeastGainForTime = 1.3;
 
 /// An agreement that may well be poor, with a standard error above this, is too unsure to be good.
 constexpr double kMostUncertainty = 3;
@@ -54,7 +56,7 @@ constexpr size_t kFewestToHoldOut = 16;
 constexpr size_t kHeldOutOneIn = 4;
 constexpr size_t kMostHeldOut = 16;
 /// Plans are also tried on so many of the others.
-constexpr size_t kMostTried = 8;
+constexpr size_t kMostTried = 16;
 
 /// A rewrite of the float model that keeps this SQNR has changed nothing but rounding.
 constexpr double kSameDb = 60;

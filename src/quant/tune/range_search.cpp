@@ -43,7 +43,7 @@ FixedRanges search_ranges(const Planner& planner, Plan plan, NoiseMeter meter, H
   }
   const auto harm_of = [&](const std::vector<Rounding>& group) {
     double sum = 0;
-    for (const Rounding& each : group) sum += harms.tensors.at(each.id);
+    for (const Rounding& each : group) sum += Harms::of(harms.tensors, each.id);
     return sum;
   };
   std::erase_if(by_encoding,

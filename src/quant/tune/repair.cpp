@@ -81,14 +81,14 @@ class Repairer {
     // nothing.
     if (data_.held_out.empty() && best.may_meet_goal) best.beyond_goal = best.beyond_required = 1;
     if (best.plan.layers().empty() || (best.meets_goal() && !is_worth_sparing(best))) {
-      return {std::move(best.plan), {}};
+      return {std::move(best.plan), std::nullopt};
     }
     const Plan first = place(0);
     std::optional<RepairCost> cost;
     if (!best.meets_goal()) cost = RepairCost{best.agreement, first.predicted_speedup};
     learn_harms(best);
     unit_ = total_harm(model_, best.plan, harms_);
-    if (!(unit_ > 0)) return {std::move(best.plan), {}};
+    if (!(unit_ > 0)) return {std::move(best.plan), std::nullopt};
 
     if (is_worth_sparing(best)) spare_cheap_layers(best);
     if (is_auto_ && !best.meets_goal()) try_other_ranges(best);
@@ -288,7 +288,7 @@ class Repairer {
     Attempt next = attempt(price);
     if (next.meets_goal()) {
       best = cheapest_between(&Attempt::beyond_goal, best.price, std::move(next));
-    } else if (next.noise < best.noise && next.beyond_required <= 1) {
+    } else if (next.noise * kLeastGainForTime < best.noise && next.beyond_required <= 1) {
       best = std::move(next);
     }
   }

@@ -1,5 +1,8 @@
 """Whatever the layers and their order, the result loads and is as accurate as its report says."""
 
+import os
+
+import numpy as np
 import pytest
 
 from harness import run_ort, sqnr_db
@@ -37,3 +40,17 @@ def test_every_layer_that_is_reported_as_integer_runs_so(tmp_path, seed):
     kernels = result.kernels()
     integer = ["QLinearConv", "QGemm", "MatMulIntegerToFloat", "QLinearMatMul"]
     assert sum(kernels[name] for name in integer) == result.report["quantized_layer_count"]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ONNXQUANT_SWEEP", "0")) or 24))
+def test_repair_reaches_any_level(tmp_path, seed):
+    model, samples = random_network(200 + seed)
+    # Louder and quieter copies give something to hold out, and to repair.
+    gains = np.geomspace(0.05, 2, 20, dtype=np.float32)
+    samples = [{"x": gain * samples[i % len(samples)]["x"]} for i, gain in enumerate(gains)]
+    level = 30 + 5 * (seed % 5)
+    flags = "--effort", "default", "--keep-sqnr", level, *OPTIONS[seed % len(OPTIONS)]
+    result = Quantized(tmp_path, (model, samples), *flags)
+    expected = run_ort(model, samples, optimize=False)
+    actual = run_ort(result.path, samples, optimize="--target" not in flags)
+    assert min(sqnr_db(expected, actual, name) for name in expected[0]) > level - 3
