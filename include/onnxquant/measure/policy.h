@@ -93,7 +93,7 @@ struct Budget {
 constexpr Budget kDefaultBudget{.gptq_block = 128,
                                 .gptq_samples = {1e11, 4, 32},
                                 .sparing_runs = {4e11, 0, 320},
-                                .repair_runs = {8e11, 80, 480},
+                                .repair_runs = {1e12, 10, 480},
                                 .runs_for_each_sample = 80,
                                 .most_probed = 6,
                                 .most_rounds = 6,
@@ -102,12 +102,15 @@ constexpr Budget kDefaultBudget{.gptq_block = 128,
 constexpr Budget kBestBudget{.gptq_block = 512,
                              .gptq_samples = {4e12, 16, 256},
                              .sparing_runs = {8e12, 0, 2400},
-                             .repair_runs = {8e12, 400, 2400},
+                             .repair_runs = {1.6e13, 80, 2400},
                              .runs_for_each_sample = 300,
                              .most_probed = 8,
                              .most_rounds = 6,
                              .most_refinements = 8,
                              .quiet_db = 45};
+
+/// With fewer runs than this to spend, repair goes straight for a plan that is good enough.
+constexpr size_t kFewestRunsToRefine = 40;
 
 /// A plan that meets the goal may still give up this share of its gain in speed for less noise, at
 /// no more than this price: the share of the float model's time that all its noise is worth.

@@ -71,6 +71,7 @@ class Repairer {
         options_(options),
         budget_(options.effort == Effort::kBest ? kBestBudget : kDefaultBudget),
         is_auto_(options.ranges.method == Method::kAuto),
+        may_refine_(budget_.repair_runs.within(judge_.work_per_sample()) >= kFewestRunsToRefine),
         foreseen_(is_auto_ ? foresee_harms(model_) : Harms{}) {}
 
   std::pair<Plan, std::optional<RepairCost>> run() {
@@ -91,10 +92,10 @@ class Repairer {
     if (!(unit_ > 0)) return {std::move(best.plan), std::nullopt};
 
     if (is_worth_sparing(best)) spare_cheap_layers(best);
-    if (is_auto_ && !best.meets_goal()) try_other_ranges(best);
+    if (is_auto_ && may_refine_ && !best.meets_goal()) try_other_ranges(best);
     if (best.plan.predicted_speedup > 1.0 && options_.prefer == Preference::kSpeed) {
       best = reach(&Attempt::beyond_required, std::move(best));
-      if (!best.meets_goal()) approach_goal(best);
+      if (may_refine_ && !best.meets_goal()) approach_goal(best);
     } else {
       best = reach(&Attempt::beyond_goal, std::move(best));
     }
@@ -178,15 +179,15 @@ class Repairer {
     std::vector<SampleScore> samples = from.tried;
     std::ranges::stable_sort(samples, std::greater(), &SampleScore::noise);
     if (probed_.empty()) {
-      const size_t count =
-          std::clamp<size_t>(runs / budget_.runs_for_each_sample, 2, budget_.most_probed);
+      const size_t count = std::clamp<size_t>(runs / budget_.runs_for_each_sample,
+                                              may_refine_ ? 2 : 1, budget_.most_probed);
       for (const SampleScore& sample : std::views::take(samples, count))
         probed_.push_back(sample.index);
     }
     const auto meter = [&](Observer& each) { return noise_under(each); };
     const size_t tests = runs / probed_.size();
     measure_harms(planner_, from.plan, roundings_of(model_, from.plan), meter, tests, harms_);
-    if (!from.meets_goal() && harms_.inputs.empty()) {
+    if (may_refine_ && !from.meets_goal() && harms_.inputs.empty()) {
       measure_dynamic_harms(planner_, from.plan, options_, meter, tests / 3, harms_);
     }
   }
@@ -259,7 +260,7 @@ class Repairer {
   /// Each round aims at the noise that the last one should have had, and a little below.
   Attempt reach(Level level, Attempt failed) {
     if (failed.*level <= 1) return failed;
-    double margin = 0.9;
+    double margin = may_refine_ ? 0.9 : 0.5;
     for (size_t round = 1;; ++round, margin *= margin) {
       const double wanted = total_harm(model_, failed.plan, harms_) / failed.*level * margin;
       const double price = round > budget_.most_rounds
@@ -275,7 +276,7 @@ class Repairer {
       }
       failed = std::move(next);
       // The harm that was hidden behind the worst roundings, or came with new borders, shows now.
-      if (failed.*level > 2 && (round == 1 || round == 3)) learn_harms(failed);
+      if (may_refine_ && failed.*level > 2 && (round == 1 || round == 3)) learn_harms(failed);
     }
   }
 
@@ -295,7 +296,7 @@ class Repairer {
 
   /// Bisects the harm that is left, on a logarithmic scale, until little more is to be won.
   Attempt cheapest_between(Level level, double too_low, Attempt good) {
-    for (size_t step = 0; step < budget_.most_refinements; ++step) {
+    for (size_t step = 0; step < (may_refine_ ? budget_.most_refinements : 1); ++step) {
       const double failing = total_harm(model_, place(too_low), harms_);
       const double passing = std::max(total_harm(model_, good.plan, harms_), failing / 64);
       const double wanted = std::sqrt(failing * passing);
@@ -323,6 +324,7 @@ class Repairer {
   const QuantOptions& options_;
   const Budget& budget_;
   bool is_auto_;
+  bool may_refine_;
   Harms foreseen_;
   /// The samples that harms are measured on.
   std::vector<size_t> probed_;
