@@ -100,10 +100,10 @@ std::string_view describe(FileKind kind) {
 
 bool is_less_quantized(const Model& other, const Model& prepared) {
   const Census found = census_of(other);
-  if (census_of(prepared).has_quantized_operators && !found.has_quantized_operators &&
-      found.narrow_weights == 0) {
-    return true;
-  }
+  const bool is_quantized = census_of(prepared).has_quantized_operators;
+  if (is_quantized && !found.has_quantized_operators && found.narrow_weights == 0) return true;
+  // The usual run over an earlier result, which should not pay for loading the input again.
+  if (!is_quantized && found.has_quantized_operators) return false;
   // Preparing turns integers behind a Cast into floats, which an earlier output may then hold.
   const Census given = census_of(*load_model(prepared.source_files[0]));
   return given.narrow_weights > found.narrow_weights && given.float_weights < found.float_weights &&
