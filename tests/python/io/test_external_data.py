@@ -1,7 +1,6 @@
 """Weights in files of their own, memory, and what an interrupted run leaves."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import pytest
 from onnx import numpy_helper
 
 from caps import IS_SANITIZED, capped
-from harness import BINARY, ROOT, make_model, onnxquant, save_model
+from harness import BINARY, make_model, onnxquant, save_model
 from preprocessing import noise
 
 
@@ -140,9 +139,8 @@ int rename(const char* from, const char* to) { return renameat2(AT_FDCWD, from, 
 def test_a_kill_between_any_two_steps_leaves_a_whole_model(tmp_path, earlier_output):
     """Only a rename changes what the output's name means. Each run starts from the last's ruins."""
     source, output = earlier_output
-    compiler = re.search(r"CMAKE_C_COMPILER:\w+=(.+)", (ROOT / "build/CMakeCache.txt").read_text())
     library = tmp_path / "killer.so"
-    command = [compiler[1], "-shared", "-fPIC", "-xc", "-", "-o", library]
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", library]
     subprocess.run(command, input=KILLER, text=True, check=True)
     for step in (1, 2, 3, 4, 3, 2, 1, 99):
         before, new = weights_of(output), chain(32 + step, seed=step)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import re
 import subprocess
 from pathlib import Path
@@ -281,17 +282,13 @@ def test_an_unknown_instruction_set_is_refused(tmp_path):
     assert re.search("ONNXQUANT_ISA is 'mmx'.*baseline", done.stderr)
 
 
-def test_each_instruction_set_exports_only_its_entry_point():
-    """Otherwise the linker could hand its copy of an inline function to code for older CPUs."""
-    objects = list(BINARY.parent.glob("kernels_*.o"))
-    if not objects:
-        pytest.skip("the binary is not in its build folder")
-    cache = (BINARY.parent / "CMakeCache.txt").read_text()
-    (readelf,) = re.findall("^CMAKE_READELF:FILEPATH=(.*)", cache, re.MULTILINE)
-    for file in objects:
-        listing = subprocess.check_output([readelf, "-sgW", file], text=True)
-        exported = re.findall(r"(?:GLOBAL|WEAK|UNIQUE) +\w+ +\d+ (\S+)", listing)
-        assert exported == [f"onnxquant_{file.stem}"]
-        assert "COMDAT" not in listing
-        # A static initializer would run before the CPU is known.
-        assert "_GLOBAL__sub_I" not in listing
+def test_only_functions_of_an_avx_target_hold_avx_code():
+    """Otherwise the linker could hand such a copy of an inline function to code for older CPUs."""
+    objects = list(BINARY.parent.glob("CMakeFiles/*/src/compute/isa/*.o"))
+    if not objects or platform.machine() != "x86_64":
+        pytest.skip("the binary is not in its build folder, or not for x86")
+    listing = subprocess.check_output(["objdump", "--disassemble", *objects], text=True)
+    functions = re.findall(r"^[0-9a-f]+ <(\S+)>:\n((?:.+\n)+)", listing, re.MULTILINE)
+    wide = [name for name, code in functions if re.search("%[yz]mm", code)]
+    assert wide
+    assert [name for name in wide if "N_AVX" not in name] == []
