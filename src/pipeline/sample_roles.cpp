@@ -45,18 +45,17 @@ Statistics SampleRoles::calibrate() {
     return onnxquant::calibrate(model_, *all_, fitted_);
   Peaks peaks;
   Statistics statistics = onnxquant::calibrate(model_, *all_, fitted_, &peaks);
-  onnxquant::calibrate(model_, *all_, held_out_, &peaks);
+  if (!held_out_.empty()) onnxquant::calibrate(model_, *all_, held_out_, &peaks);
   const std::vector<WildSample> found = peaks.wild_samples(all_->size());
   std::vector<size_t> wild(found.size());
   std::ranges::transform(found, wild.begin(), &WildSample::index);
   std::ranges::sort(wild);
-  const std::vector<size_t> usual = without(fitted_, wild);
   if (wild.empty()) return statistics;
 
   const size_t before = fitted_.size();
   held_out_ = without(held_out_, wild);
-  fitted_ = usual;
-  if (holds_the_signal(wild, usual)) {
+  fitted_ = without(fitted_, wild);
+  if (holds_the_signal(wild, fitted_)) {
     fitted_.insert(fitted_.end(), wild.begin(), wild.end());
     std::ranges::sort(fitted_);
     tried_ = wild;

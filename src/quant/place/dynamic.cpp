@@ -25,8 +25,7 @@ class DynamicPlacer {
     if (const auto reason = ruled_out(node, settings_)) return float_plan(node, *reason);
     const bool is_demanded = settings_.of(node).quantize == true;
     const double of_input = is_demanded ? 0 : Harms::of(harms_.inputs, node.id());
-    const double of_weights = is_demanded ? 0 : Harms::of(harms_.weights, node.id());
-    const double unpaid = std::max(of_weights - sizes_.worth(node), 0.0);
+    const double unpaid = is_demanded ? 0 : sizes_.unpaid_harm(node, harms_);
     // Without samples to show their sizes, layers take time in proportion to their weights.
     const std::optional<Scheme> fast = target_.scheme_for(node, Mode::kDynamic, options_);
     if (fast && of_input + unpaid <= kSaving * sizes_.share(node)) return with_scheme(node, *fast);

@@ -91,6 +91,10 @@ WeightSizes::WeightSizes(const Model& model, const QuantOptions& options)
 
 double WeightSizes::share(Node& node) const { return count_weights(node) / all_; }
 
+double WeightSizes::unpaid_harm(Node& node, const Harms& harms) const {
+  return std::max(Harms::of(harms.weights, node.id()) - worth_of_all_ * share(node), 0.0);
+}
+
 void share_weights(const Model& model, Plan& plan) {
   const std::vector<const NodePlan*> plans = plan.index(model);
   std::map<ValueId, std::vector<NodePlan*>> sharers;

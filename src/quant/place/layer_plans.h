@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "onnxquant/pattern/layer.h"
+#include "onnxquant/quant/place/placement.h"
 #include "onnxquant/quant/plan/plan.h"
 #include "onnxquant/quant/plan/selection.h"
 
@@ -28,8 +29,8 @@ class WeightSizes {
   WeightSizes(const Model& model, const QuantOptions& options);
 
   double share(Node& node) const;
-  /// The harm up to which storing its weights as integers is worth the size that it saves.
-  double worth(Node& node) const { return worth_of_all_ * share(node); }
+  /// The harm of rounding its weights, beyond what the size that this saves is worth.
+  double unpaid_harm(Node& node, const Harms& harms) const;
 
  private:
   double all_ = 1;

@@ -34,6 +34,12 @@ struct Term {
   double nanoseconds;
 };
 
+/// The harm of a unit's weights that float arithmetic spares, which is not that of stored weights.
+double spared_harm(const Unit& unit, const PlacementContext& given) {
+  return unit.stored ? given.sizes.unpaid_harm(*unit.node, given.harms)
+                     : Harms::of(given.harms.weights, unit.node->id());
+}
+
 /// The time of a model as a function of which units are integer.
 class Timing {
  public:
@@ -61,9 +67,7 @@ class Timing {
   void add_harms(double nanoseconds) {
     for (const auto& [node, harm] : given_.harms.weights) {
       const Unit* unit = states_[node].unit;
-      // What stored weights would do too is not spared by float arithmetic.
-      const double borne = unit && unit->stored ? given_.sizes.worth(*unit->node) : 0;
-      cut_.pay_if(states_[node].integer, kNo, (harm - borne) * nanoseconds);
+      if (unit) cut_.pay_if(states_[node].integer, kNo, spared_harm(*unit, given_) * nanoseconds);
     }
     for (const auto& [value, when] : rounds_) {
       cut_.pay_if(when.first, when.second, given_.harms.tensors.at(value) * nanoseconds);
@@ -229,14 +233,13 @@ class Chooser {
   std::vector<bool> choose_dynamic(const Region& region, std::span<const CostTable> cpus,
                                    bool every_layer) const {
     std::vector<bool> is_dynamic(units_.size());
+    if (given_.harms.inputs.empty()) return is_dynamic;
     const CostModel costs(cpus, given_);
     const double all = float_time(cpus);
     for (size_t i = 0; i < units_.size(); ++i) {
       const Unit& unit = units_[i];
       if (!unit.dynamic || region.is_integer[i] || !region.would_gain[i]) continue;
-      const double borne = unit.stored ? given_.sizes.worth(*unit.node) : 0;
-      const double harm = given_.harms.inputs.at(unit.node->id()) +
-                          std::max(Harms::of(given_.harms.weights, unit.node->id()) - borne, 0.0);
+      const double harm = given_.harms.inputs.at(unit.node->id()) + spared_harm(unit, given_);
       const double saved =
           every_layer ? costs.float_time(unit) : costs.float_time(unit) - costs.integer_time(unit);
       is_dynamic[i] = harm * all <= saved;

@@ -101,8 +101,7 @@ class StaticPlacer {
   /// Whether a layer that computes in float stores its weights as integers.
   bool stores_weights(const Unit& unit) const {
     if (!unit.stored || (unit.obstacle && unit.obstacle != why::kNoIntegerForm)) return false;
-    return unit.is_demanded ||
-           Harms::of(given_.harms.weights, unit.node->id()) <= given_.sizes.worth(*unit.node);
+    return unit.is_demanded || given_.sizes.unpaid_harm(*unit.node, given_.harms) == 0;
   }
 
   /// A layer without a range for its input reads the integers that another has of its weights.

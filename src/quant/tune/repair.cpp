@@ -297,7 +297,8 @@ class Repairer {
   /// Bisects the harm that is left, on a logarithmic scale, until little more is to be won.
   Attempt cheapest_between(Level level, double too_low, Attempt good) {
     for (size_t step = 0; step < (may_refine_ ? budget_.most_refinements : 1); ++step) {
-      const double failing = total_harm(model_, place(too_low), harms_);
+      const Plan failed = place(too_low);
+      const double failing = total_harm(model_, failed, harms_);
       const double passing = std::max(total_harm(model_, good.plan, harms_), failing / 64);
       const double wanted = std::sqrt(failing * passing);
       const auto is_enough = [&](const Plan& plan) {
@@ -306,7 +307,7 @@ class Repairer {
       auto [below, price] = least_price(too_low, is_enough);
       if (price >= good.price || has_same_structure(place(price), good.plan)) price = below;
       if (failing < kCloseHarms * passing || price >= good.price ||
-          has_same_structure(place(price), place(too_low)))
+          has_same_structure(place(price), failed))
         break;
       if (Attempt next = attempt(price); next.*level <= 1) {
         good = std::move(next);
