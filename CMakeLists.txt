@@ -1,17 +1,22 @@
 cmake_minimum_required(VERSION 3.25)
-project(onnxquant VERSION 0.1.0 LANGUAGES C CXX)
+project(onnxquant VERSION 0.2.0 LANGUAGES C CXX)
 
 option(BUILD_TESTING "Build the tests" ON)
+option(ONNXQUANT_STATIC "Build the libraries from their pinned sources, and link them in" OFF)
 set(ONNXQUANT_SANITIZE "" CACHE STRING "address (with undefined behaviour), thread, or empty")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(CompilerOptions)
+if(ONNXQUANT_STATIC)
+  include(StaticLibraries)
+endif()
 include(Dependencies)
 include(Embed)
 include(Layers)
 
 # Each layer may include only those before it.
-add_layer(support spdlog::spdlog indicators::indicators Threads::Threads)
+add_layer(system)
+add_layer(support spdlog::spdlog Threads::Threads)
 add_layer(ir)
 add_layer(io ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 add_layer(compute Eigen3::Eigen hwy::hwy)
@@ -35,15 +40,7 @@ link_layers(onnxquant pipeline)
 target_link_libraries(onnxquant PRIVATE CLI11::CLI11)
 # Parsing a command line needs no speed, and CLI11 is slow to optimize.
 target_compile_options(onnxquant PRIVATE -O0)
-if(SKBUILD)
-  # A wheel holds the binary's libraries and their licences too.
-  install(CODE "execute_process(
-    COMMAND \"${Python_EXECUTABLE}\" -m devtools.bundle \"$<TARGET_FILE:onnxquant>\"
-            \"\${CMAKE_INSTALL_PREFIX}\" \"${SKBUILD_METADATA_DIR}/licenses\"
-    WORKING_DIRECTORY \"${PROJECT_SOURCE_DIR}/tools\" COMMAND_ERROR_IS_FATAL ANY)")
-else()
-  install(TARGETS onnxquant)
-endif()
+install(TARGETS onnxquant)
 
 if(BUILD_TESTING)
   enable_testing()

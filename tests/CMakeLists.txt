@@ -14,4 +14,8 @@ foreach(layer IN LISTS ONNXQUANT_LAYERS)
   endif()
 endforeach()
 
-add_subdirectory(fuzz)
+target_include_directories(support_tests PRIVATE ${PROJECT_SOURCE_DIR}/src/system)
+
+if(NOT ONNXQUANT_STATIC)
+  add_subdirectory(fuzz)
+endif()

@@ -6,7 +6,6 @@ target_include_directories(${target} PRIVATE src/compute)
 # Its other targets add nothing for floats, or have vectors of no fixed size (SVE, RVV).
 target_compile_definitions(${target} PRIVATE
   "HWY_DISABLED_TARGETS=~(HWY_SSE2|HWY_AVX2|HWY_AVX3|HWY_NEON_WITHOUT_AES|HWY_EMU128)")
-# Only the multiply-adds that the source asks for are fused, so every path rounds alike.
 set_property(SOURCE ${isa_sources} PROPERTY COMPILE_OPTIONS
-  -ffp-contract=off -fno-trapping-math $<IF:$<BOOL:${ONNXQUANT_SANITIZE}>,-O1,-O3>)
+  -fno-trapping-math $<IF:$<BOOL:${ONNXQUANT_SANITIZE}>,-O1,-O3>)
 set_property(SOURCE src/compute/cholesky.cpp PROPERTY COMPILE_OPTIONS -O3)

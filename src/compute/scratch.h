@@ -38,6 +38,21 @@ class FlushDenormals {
  private:
   static constexpr unsigned kFlushInputsAndResults = 0x8040;
   unsigned saved_ = _mm_getcsr();
+#elif defined(__aarch64__)
+  // Arm is not slowed by them, but should give the same results.
+ public:
+  FlushDenormals() {
+    asm volatile("mrs %0, fpcr" : "=r"(saved_));
+    set(saved_ | kFlush);
+  }
+  FlushDenormals(const FlushDenormals&) = delete;
+  ~FlushDenormals() { set(saved_); }
+
+ private:
+  static void set(uint64_t control) { asm volatile("msr fpcr, %0" : : "r"(control) : "memory"); }
+
+  static constexpr uint64_t kFlush = 1 << 24;
+  uint64_t saved_ = 0;
 #else
  public:
   ~FlushDenormals() {}

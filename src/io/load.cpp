@@ -26,7 +26,7 @@ std::unique_ptr<Model> load_model(const std::string& path) {
     std::unique_ptr<Model> model = read_model(files);
     model->source_files = files.paths();
     // Reading the graph brought in the weights around it.
-    files.model_file()->evict(bytes);
+    evict_if_mapped(bytes);
     return model;
   } catch (const WireError& error) {
     fail(quote(path), " is not a valid ONNX model: ", error.what(), "; ", advice_for(bytes));

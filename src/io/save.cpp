@@ -1,30 +1,16 @@
 #include <algorithm>
 #include <climits>
-#include <filesystem>
 
 #include "model_writer.h"
 #include "onnxquant/io/model_file.h"
 #include "onnxquant/support/staged_files.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Protobuf reads no more.
 constexpr uint64_t kLargestModelFile = INT_MAX - 1024;
-
-bool is_taken(const std::string& path) {
-  std::error_code missing;
-  return fs::exists(fs::symlink_status(path, missing));
-}
-
-bool is_source(const Model& model, const std::string& path) {
-  std::error_code missing;
-  return std::ranges::any_of(model.source_files, [&](const std::string& source) {
-    return fs::equivalent(path, source, missing);
-  });
-}
 
 uint64_t stage(const Message& contents, const std::string& path, StagedFiles& files) {
   return files.add(path, [&](AtomicFile& file) {
@@ -34,7 +20,7 @@ uint64_t stage(const Message& contents, const std::string& path, StagedFiles& fi
 
 uint64_t stage_pair(const Model& model, const std::string& path, const std::string& data_path,
                     StagedFiles& files) {
-  const EncodedModel encoded = write_model(model, fs::path(data_path).filename().string());
+  const EncodedModel encoded = write_model(model, os::name_of(data_path));
   require(encoded.model.size() <= kLargestModelFile, "cannot write ", quote(path),
           ": even without its weights, the model is over ONNX's limit of 2 GiB");
   const uint64_t data_bytes =
@@ -49,11 +35,12 @@ uint64_t stage_with_data(const Model& model, const std::string& path, StagedFile
   const auto interim_path = [&](int serial) { return cat(path, ".interim-", serial, ".data"); };
   // A run that was killed may have left one that the earlier model still needs.
   int serial = 1;
-  while (is_taken(interim_path(serial))) ++serial;
+  while (os::is_taken(interim_path(serial))) ++serial;
 
-  if (is_taken(path) && is_taken(data_path)) stage_pair(model, path, interim_path(serial), files);
+  if (os::is_taken(path) && os::is_taken(data_path))
+    stage_pair(model, path, interim_path(serial), files);
   for (; serial > 0; --serial) {
-    if (!is_source(model, interim_path(serial))) files.remove_on_commit(interim_path(serial));
+    if (!is_source_file(model, interim_path(serial))) files.remove_on_commit(interim_path(serial));
   }
   return stage_pair(model, path, data_path, files);
 }

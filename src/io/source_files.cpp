@@ -1,20 +1,15 @@
 #include "source_files.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "onnxquant/io/model_file.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/hash.h"
+#include "onnxquant/system/failure.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
-
-namespace fs = std::filesystem;
-
-bool is_inside(const fs::path& file, const fs::path& folder) {
-  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
-}
 
 std::shared_ptr<const MappedFile> map_file(const std::string& path) {
   auto file = std::make_shared<const MappedFile>(path);
@@ -35,19 +30,20 @@ std::string SourceFiles::resolve(const std::string& location) const {
   };
   require(!location.empty() && location.find('\0') == std::string::npos,
           "its external data has no valid location");
-  const fs::path relative = fs::path(location).lexically_normal();
-  require_inside(relative.is_relative() && *relative.begin() != "..");
+  require_inside(os::stays_below(location));
 
-  std::error_code error;
-  const fs::path model = paths_.front();
-  const fs::path path = model.parent_path() / relative;
-  const fs::path target = fs::canonical(path, error);
-  require(!error, "cannot read its external data ", quote(path.string()), ": ", error.message(),
-          "; that file must be copied along with the model");
-  // In a Hugging Face cache, the model and its data are both links into one folder of blobs.
-  require_inside(is_inside(target, fs::canonical(model.parent_path() / ".", error)) ||
-                 is_inside(target, fs::canonical(model, error).parent_path()));
-  return path.string();
+  const std::string& model = paths_.front();
+  std::string path = os::path_in(os::folder_of(model), os::normal_path(location));
+  try {
+    const std::string target = os::real_path(path);
+    // In a Hugging Face cache, the model and its data are both links into one folder of blobs.
+    require_inside(os::is_inside(target, os::path_in(os::folder_of(model), ".")) ||
+                   os::is_inside(target, os::folder_of(os::real_path(model))));
+  } catch (const os::Failure& failure) {
+    fail("cannot read its external data ", quote(path), ": ", failure.what(),
+         "; that file must be copied along with the model");
+  }
+  return path;
 }
 
 FileRegion SourceFiles::external_data(const std::string& location, uint64_t offset,
@@ -59,6 +55,12 @@ FileRegion SourceFiles::external_data(const std::string& location, uint64_t offs
           quote(location), " has only ", all.size(), " bytes, too few for ", length, " at offset ",
           offset, "; that file is truncated or belongs to another model");
   return {file, all.substr(offset, length)};
+}
+
+bool is_source_file(const Model& model, const std::string& path) {
+  return std::ranges::any_of(model.source_files, [&](const std::string& source) {
+    return os::is_same_file(path, source);
+  });
 }
 
 uint64_t source_bytes(const Model& model) {
@@ -76,7 +78,7 @@ std::string source_hash(const Model& model) {
     for (size_t at = 0; at < file.bytes().size(); at += kPieceBytes) {
       const std::string_view piece = file.bytes().substr(at, kPieceBytes);
       hash = hash_bytes(piece, hash);
-      file.evict(piece);
+      evict_if_mapped(piece);
     }
   }
   std::string digits;

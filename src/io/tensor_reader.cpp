@@ -24,7 +24,7 @@ auto list_of(const Repeated& field) {
 /// Gives a weight's pages back as soon as nothing refers to it, as when it has been folded.
 struct MappedWeight {
   explicit MappedWeight(FileRegion mapped) : region(std::move(mapped)) {}
-  ~MappedWeight() { region.file->evict(region.bytes); }
+  ~MappedWeight() { evict_if_mapped(region.bytes); }
   FileRegion region;
 };
 
@@ -34,7 +34,7 @@ Tensor copy_and_evict(const TensorProto& record, const FileRegion& region) {
   for (size_t at = 0; at < region.bytes.size(); at += kPieceBytes) {
     const std::string_view piece = region.bytes.substr(at, kPieceBytes);
     std::memcpy(copy.mutable_bytes() + at, piece.data(), piece.size());
-    region.file->evict(piece);
+    evict_if_mapped(piece);
   }
   return copy;
 }

@@ -2,10 +2,7 @@
 // does, so some of the blocks that are freed are kept.
 #include "onnxquant/ir/buffer.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstdint>
 #include <mutex>
 #include <new>
 #include <optional>
@@ -13,9 +10,13 @@
 
 #include "onnxquant/support/function_ref.h"
 #include "onnxquant/support/serial.h"
+#include "onnxquant/system/pages.h"
 
 namespace onnxquant {
 namespace {
+
+using os::kHugePage;
+using os::kPage;
 
 // A sanitizer must see each block come and go at its exact size.
 #ifdef ONNXQUANT_SANITIZED
@@ -31,9 +32,6 @@ constexpr size_t kMostSharedBytes = size_t{256} << 20;
 /// How much may lie unused while new memory is taken.
 constexpr size_t kIdleBytes = size_t{24} << 20;
 constexpr size_t kMostBlocks = 64;
-constexpr size_t kHugePage = size_t{2} << 20;
-/// A multiple of every system's page size.
-constexpr size_t kPage = size_t{64} << 10;
 
 struct Block {
   char* end() const { return memory + bytes; }
@@ -48,22 +46,12 @@ size_t whole_pages(size_t bytes) { return (bytes + kPage - 1) / kPage * kPage; }
 Block new_block(size_t bytes) {
   if (bytes < kHugePage) return {static_cast<char*>(::operator new(bytes, kAlignment)), bytes};
   bytes = whole_pages(bytes);
-  void* mapping =
-      mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) throw std::bad_alloc();
-  const size_t skipped = -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
-  char* memory = static_cast<char*>(mapping) + skipped;
-  if (skipped > 0) munmap(mapping, skipped);
-  munmap(memory + bytes, kHugePage - skipped);
-#ifdef MADV_HUGEPAGE
-  madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-  return {memory, bytes};
+  return {os::take_pages(bytes), bytes};
 }
 
 void delete_block(Block block) {
   if (block.bytes < kHugePage) return ::operator delete(block.memory, kAlignment);
-  munmap(block.memory, block.bytes);
+  os::give_back_pages(block.memory, block.bytes);
 }
 
 class Pool {

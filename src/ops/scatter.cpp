@@ -40,7 +40,8 @@ auto reducer(const std::string& reduction) -> T (*)(T, T) {
 // The mean of each element and its updates. Integers round down.
 template <class T>
 void average_runs(std::span<T> data, const Runs& runs, const T* updates) {
-  std::vector<long double> sums(data.begin(), data.end());
+  using Sum = std::conditional_t<std::is_integral_v<T>, __int128, double>;
+  std::vector<Sum> sums(data.begin(), data.end());
   std::vector<int64_t> counts(data.size(), 1);
   for (const int64_t offset : runs.offsets) {
     for (int64_t i = offset; i < offset + runs.length; ++i) {
@@ -49,8 +50,8 @@ void average_runs(std::span<T> data, const Runs& runs, const T* updates) {
     }
   }
   for (size_t i = 0; i < data.size(); ++i) {
-    const long double mean = sums[i] / counts[i];
-    data[i] = static_cast<T>(std::is_integral_v<T> ? std::floor(mean) : mean);
+    const Sum mean = sums[i] / counts[i];
+    data[i] = static_cast<T>(std::is_integral_v<T> && mean * counts[i] > sums[i] ? mean - 1 : mean);
   }
 }
 

@@ -2,18 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "onnxquant/pattern/decoder.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/log.h"
 #include "onnxquant/support/mapped_file.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
 
-namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kGenaiConfig = "genai_config.json";
@@ -40,19 +39,8 @@ constexpr auto kNames = std::to_array<std::string_view>({kGenaiConfig,
                                                          "processor_config.json",
                                                          "audio_processor_config.json"});
 
-bool is_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
-
-/// Even as a broken link.
-bool is_taken(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
-}
-
-std::string contents_of(const fs::path& path) {
-  return is_file(path) ? std::string(MappedFile(path).bytes()) : "";
+std::string contents_of(const std::string& path) {
+  return os::is_file(path) ? std::string(MappedFile(path).bytes()) : "";
 }
 
 /// The places at which a genai_config.json names model files.
@@ -67,18 +55,16 @@ std::vector<Json*> model_names(Json& config) {
   return names;
 }
 
-bool names_model(const fs::path& config_path, const fs::path& model) {
+bool names_model(const std::string& config_path, const std::string& model) {
   Json config = Json::parse(contents_of(config_path), nullptr, false);
   return std::ranges::any_of(model_names(config),
-                             [&](Json* name) { return *name == model.filename().string(); });
+                             [&](Json* name) { return *name == os::name_of(model); });
 }
 
 /// Whether it holds nothing but what a run like this one leaves.
-bool is_for_one_model(const fs::path& folder, const fs::path& model) {
-  std::error_code ignored;
-  return std::ranges::all_of(fs::directory_iterator(folder, ignored), [&](const auto& entry) {
-    const std::string name = entry.path().filename();
-    return name.starts_with('.') || name.starts_with(model.filename().string()) ||
+bool is_for_one_model(const std::string& folder, const std::string& model) {
+  return std::ranges::all_of(os::readable_names_in(folder), [&](const std::string& name) {
+    return name.starts_with('.') || name.starts_with(os::name_of(model)) ||
            std::ranges::count(kNames, name) > 0;
   });
 }
@@ -86,26 +72,25 @@ bool is_for_one_model(const fs::path& folder, const fs::path& model) {
 }  // namespace
 
 Companions::Companions(const Model& input, const std::string& output, Outputs& outputs) {
-  const fs::path source = input.source_files[0];
-  const fs::path from = fs::absolute(source).parent_path();
-  const fs::path target = output;
-  const fs::path to = target.parent_path();
-  const std::string name = target.filename();
-  const bool is_genai = is_file(from / kGenaiConfig);
-  const bool is_export = is_genai || is_file(from / "config.json");
-  if (!is_export || !(as_decoder(input) || names_model(from / kGenaiConfig, source))) return;
+  const std::string& source = input.source_files[0];
+  const std::string from = os::folder_of(os::absolute_path(source));
+  const std::string to = os::folder_of(output);
+  const std::string name = os::name_of(output);
+  const bool is_genai = os::is_file(os::path_in(from, kGenaiConfig));
+  const bool is_export = is_genai || os::is_file(os::path_in(from, "config.json"));
+  if (!is_export || !(as_decoder(input) || names_model(os::path_in(from, kGenaiConfig), source)))
+    return;
 
-  const fs::path folder = fs::absolute(target).parent_path();
-  const bool has_other_config = is_genai && is_taken(to / kGenaiConfig);
-  if (has_other_config && !names_model(to / kGenaiConfig, target)) {
-    warnings_.push_back(cat(quote((to / kGenaiConfig).string()), " is left as it is, so ",
+  const std::string folder = os::folder_of(os::absolute_path(output));
+  const std::string config = os::path_in(to, kGenaiConfig);
+  if (is_genai && os::is_taken(config) && !names_model(config, output)) {
+    warnings_.push_back(cat(quote(config), " is left as it is, so ",
                             "onnxruntime-genai will not load ", quote(name),
                             ". Set its \"filename\" to that, or write to a folder of its own"));
     return;
   }
-  std::error_code ignored;
-  if (fs::equivalent(from, folder, ignored)) return;
-  if (name != source.filename() && !is_for_one_model(folder, target)) {
+  if (os::is_same_file(from, folder)) return;
+  if (name != os::name_of(source) && !is_for_one_model(folder, output)) {
     notes_.emplace_back(
         "the tokenizer and configuration files are not copied, since the output's folder holds "
         "other things; an empty one would get them");
@@ -113,19 +98,21 @@ Companions::Companions(const Model& input, const std::string& output, Outputs& o
   }
   std::vector<std::string> differing;
   for (const std::string_view companion : kNames) {
-    if (!is_file(from / companion)) continue;
-    std::string bytes = contents_of(from / companion);
-    if (companion == kGenaiConfig) bytes = renamed(bytes, source.filename(), target);
-    if (!is_taken(to / companion)) {
-      outputs.claim(to / companion, FileKind::kText);
-      copies_.emplace_back(to / companion, std::move(bytes));
-    } else if (contents_of(to / companion) != bytes) {
+    const std::string original = os::path_in(from, companion);
+    if (!os::is_file(original)) continue;
+    const std::string copy = os::path_in(to, companion);
+    std::string bytes = contents_of(original);
+    if (companion == kGenaiConfig) bytes = renamed(bytes, os::name_of(source), output);
+    if (!os::is_taken(copy)) {
+      outputs.claim(copy, FileKind::kText);
+      copies_.emplace_back(copy, std::move(bytes));
+    } else if (contents_of(copy) != bytes) {
       differing.push_back(quote(companion));
     }
   }
   if (!copies_.empty()) {
     notes_.push_back(cat("copying ", counted(std::ssize(copies_), "file"),
-                         " of the tokenizer and the configuration to ", quote(folder.string())));
+                         " of the tokenizer and the configuration to ", quote(folder)));
   }
   if (!differing.empty()) {
     warnings_.push_back(cat("the output's folder has its own ", join(differing, 4),
@@ -138,14 +125,13 @@ std::string Companions::renamed(const std::string& text, const std::string& inpu
                                 const std::string& output) {
   Json config = Json::parse(text, nullptr, false);
   const std::vector<Json*> names = model_names(config);
-  const fs::path target = output;
   bool has_changed = false;
   for (Json* name : names) {
     // The input may have been quantized beside the file that the configuration names.
     if (*name == input || names.size() == 1) {
-      has_changed |= *name != target.filename().string();
-      *name = target.filename().string();
-    } else if (!is_file(target.parent_path() / name->get<std::string>())) {
+      has_changed |= *name != os::name_of(output);
+      *name = os::name_of(output);
+    } else if (!os::is_file(os::path_in(os::folder_of(output), name->get<std::string>()))) {
       warnings_.push_back(cat(kGenaiConfig, " also names ", quote(name->get<std::string>()),
                               "; copy or quantize it into the output's folder"));
     }

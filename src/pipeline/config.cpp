@@ -1,13 +1,13 @@
 #include "onnxquant/pipeline/config.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "onnxquant/pipeline/setting_values.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/limits.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
@@ -110,7 +110,7 @@ void apply_setting(const Setting& setting, const Json& value, const std::string&
   for (std::string& text : texts) {
     if (setting.kind == kPath || setting.kind == kRepeatedPath) {
       require(!text.empty(), "the path is empty");
-      text = std::filesystem::path(path).parent_path() / text;
+      text = os::path_in(os::folder_of(path), text);
     }
     give_setting(setting, text, Settings::Source::kConfig, settings);
   }

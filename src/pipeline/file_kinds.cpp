@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <set>
 
 #include "onnxquant/support/hash.h"
 #include "onnxquant/support/mapped_file.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
@@ -77,8 +77,7 @@ std::set<uint64_t> float_weight_hashes(const Model& model) {
 std::optional<FileKind> kind_of_file(const std::string& path) {
   // Past the style sheet of an HTML report.
   constexpr size_t kHeadBytes = 1 << 15;
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
+  if (!os::is_file(path)) return std::nullopt;
   const MappedFile file(path);
   const std::string_view head = file.bytes().substr(0, kHeadBytes);
   if (head.empty()) return std::nullopt;

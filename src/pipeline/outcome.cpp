@@ -52,6 +52,12 @@ void describe_plan(Report& report, const Model& model, const Plan& plan) {
   });
   report.is_whole_graph = plan.target->takes_whole_graphs;
   if (plan.target->requirement) report.requirement = plan.target->requirement(plan);
+  if (std::ranges::any_of(plan.nodes, [](const NodePlan& node) {
+        return node.scheme && node.scheme->saturation == Saturation::kIgnored;
+      })) {
+    report.requirement += cat(report.requirement.empty() ? "" : "; ",
+                              "an Arm CPU, as its sums can saturate on x86 without VNNI");
+  }
 
   if (std::ranges::all_of(report.nodes,
                           [](const NodeOutcome& node) { return node.scheme.empty(); })) {

@@ -1,24 +1,13 @@
 #include "onnxquant/pipeline/outputs.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <filesystem>
 
 #include "file_kinds.h"
 #include "onnxquant/support/error.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
-
-namespace fs = std::filesystem;
-
-/// The same under every name of a file, and empty if there is none.
-std::string identity_of(const std::string& path) {
-  struct stat status{};
-  const bool is_file = stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
-  return is_file ? cat(status.st_dev, ':', status.st_ino) : "";
-}
 
 [[noreturn]] void refuse_input(const std::string& output, const std::string& input) {
   fail("the output ", quote(output), " is the same file as the input ", quote(input),
@@ -50,16 +39,16 @@ std::unique_ptr<Model> model_at(const std::string& path) {
 
 bool refers_to(const std::string& model_path, const std::string& data_path) {
   const std::unique_ptr<Model> model = model_at(model_path);
-  return model && std::ranges::count(model->source_files, identity_of(data_path), identity_of) > 0;
+  return model && is_source_file(*model, data_path);
 }
 
 }  // namespace
 
 void Outputs::protect(const std::string& input) {
-  const std::string identity = identity_of(input);
-  if (identity.empty()) return;
-  for (const auto& [path, claim] : claims_) {
-    if (identity_of(path) == identity) refuse_input(claim.first, input);
+  if (!os::is_file(input)) return;
+  const std::string identity = os::identity_of(input);
+  for (const auto& [place, claim] : claims_) {
+    if (os::identity_of(claim.first) == identity) refuse_input(claim.first, input);
   }
   inputs_.emplace(identity, input);
 }
@@ -69,12 +58,11 @@ void Outputs::protect(const Model& input) {
 }
 
 void Outputs::reserve(const std::string& path, FileKind kind) {
-  const std::string identity = identity_of(path);
+  const std::string identity = os::identity_of(path);
   if (inputs_.contains(identity)) refuse_input(path, inputs_[identity]);
   const AtomicFile trial(path);
-  std::error_code ignored;
-  const std::string real_path = fs::weakly_canonical(fs::absolute(path), ignored);
-  const auto& [other, other_kind] = claims_.try_emplace(real_path, path, kind).first->second;
+  const auto& [other, other_kind] =
+      claims_.try_emplace(os::place_of(path), path, kind).first->second;
   require(other_kind == kind, "the outputs ", quote(other), " and ", quote(path),
           " are the same file; choose another name for one");
 }
@@ -106,13 +94,11 @@ void Outputs::claim_external_data(const std::string& model_path) {
   reserve(path, FileKind::kExternalData);
   if (!kind_of_file(path) || refers_to(model_path, path)) return;
   claim(path, FileKind::kExternalData);
-  std::error_code ignored;
-  for (const auto& entry : fs::directory_iterator(fs::absolute(path).parent_path(), ignored)) {
-    const fs::path& other = entry.path();
-    const bool is_ours = other.filename() == fs::path(model_path).filename();
-    if (other.extension() == ".onnx" && !is_ours && refers_to(other, path)) {
-      refuse_kind(path, "the external data of " + quote(other.filename().string()),
-                  FileKind::kExternalData);
+  const std::string folder = os::folder_of(os::absolute_path(path));
+  for (const std::string& name : os::readable_names_in(folder)) {
+    const bool is_other = name.ends_with(".onnx") && name != os::name_of(model_path);
+    if (is_other && refers_to(os::path_in(folder, name), path)) {
+      refuse_kind(path, "the external data of " + quote(name), FileKind::kExternalData);
     }
   }
 }

@@ -1,7 +1,7 @@
-#include <filesystem>
 
 #include "onnxquant/pipeline/commands.h"
 #include "onnxquant/support/text.h"
+#include "onnxquant/system/paths.h"
 #include "prepared_model.h"
 
 namespace onnxquant {
@@ -23,7 +23,7 @@ std::string describe_changes(const PrepareSummary& summary) {
 
 std::string preprocess_command(const PreprocessRequest& request, Outputs& outputs) {
   std::string output = request.output;
-  if (output.empty()) output = std::filesystem::path(request.input).replace_extension(".pre.onnx");
+  if (output.empty()) output = os::with_extension(request.input, ".pre.onnx");
 
   const auto [model, summary] = load_prepared_model(request.input, request.prepare, request.shapes);
   outputs.claim_model(output, *model, request.save);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <filesystem>
 
 #include "file_kinds.h"
 #include "onnxquant/exec/executor.h"
@@ -9,6 +8,8 @@
 #include "onnxquant/support/log.h"
 #include "onnxquant/support/progress.h"
 #include "onnxquant/support/terminal.h"
+#include "onnxquant/system/failure.h"
+#include "onnxquant/system/paths.h"
 #include "prepared_model.h"
 
 namespace onnxquant {
@@ -58,12 +59,13 @@ std::string file_name(size_t index, size_t count) {
 }
 
 void make_output_folder(const RunRequest& request) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  require(!fs::equivalent(request.output_folder, request.samples.path, error), "the output folder ",
+  require(!os::is_same_file(request.output_folder, request.samples.path), "the output folder ",
           quote(request.output_folder), " is where the samples are; choose another");
-  fs::create_directories(request.output_folder, error);
-  require(!error, "cannot make the folder ", quote(request.output_folder), ": ", error.message());
+  try {
+    os::make_folders(request.output_folder);
+  } catch (const os::Failure& failure) {
+    fail("cannot make the folder ", quote(request.output_folder), ": ", failure.what());
+  }
 }
 
 /// Samples and results are both npz files. Only a sample holds an input.
@@ -83,7 +85,7 @@ std::vector<std::string> claim_files(const RunRequest& request, const Model& mod
   make_output_folder(request);
   std::vector<std::string> paths;
   for (size_t index = 0; index < count; ++index) {
-    paths.push_back(cat(request.output_folder, '/', file_name(index, count)));
+    paths.push_back(os::path_in(request.output_folder, file_name(index, count)));
     outputs.claim(paths.back(), FileKind::kArrays);
     if (kind_of_file(paths.back())) check_not_a_sample(paths.back(), model);
   }

@@ -10,8 +10,8 @@
 #include "onnxquant/ops/operator.h"
 #include "onnxquant/pattern/queries.h"
 #include "onnxquant/samples/decoder_runs.h"
-#include "onnxquant/support/cpu.h"
 #include "onnxquant/support/log.h"
+#include "onnxquant/system/cpu.h"
 
 namespace onnxquant {
 namespace {

@@ -1,7 +1,6 @@
 // The other end of worker.py, which describes the messages.
 #include "onnxquant/runtime/runtime.h"
 
-#include <filesystem>
 #include <mutex>
 #include <nlohmann/json.hpp>
 
@@ -9,12 +8,14 @@
 #include "onnxquant/samples/npy.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/log.h"
-#include "onnxquant/support/process.h"
+#include "onnxquant/system/failure.h"
+#include "onnxquant/system/paths.h"
+#include "onnxquant/system/process.h"
+#include "onnxquant/system/program.h"
 
 namespace onnxquant {
 namespace {
 
-namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 constexpr char kWorkerFile[] = {
@@ -88,7 +89,9 @@ class Runtime::Worker {
   Worker(std::string runtime, const RuntimeOptions& options)
       : name(std::move(runtime)), threads(options.threads) {
     const bool is_named = !options.python.empty();
-    std::string python = is_named ? options.python : "python3";
+    // On Windows, python3 is often only a link to the Store.
+    const char* usual = os::kSystem == os::System::kWindows ? "python" : "python3";
+    std::string python = is_named ? options.python : usual;
     if (!start(python) && !is_named) start(python = "python");
     require(process_, is_named ? "there is no program " + quote(python) : "no Python is on PATH",
             "; --python names the Python that has ", name);
@@ -107,8 +110,7 @@ class Runtime::Worker {
 
   ~Worker() {
     process_.reset();
-    std::error_code ignored;
-    fs::remove_all(folder, ignored);
+    os::remove_folder(folder);
   }
 
   /// `doing` completes "it failed while".
@@ -150,14 +152,18 @@ class Runtime::Worker {
   int threads;
   std::string version;
   bool counts_cpu_time = false;
-  fs::path folder;
+  std::string folder;
   int saved_models = 0;
   /// Of each session.
   std::vector<std::string> labels;
 
  private:
   bool start(const std::string& python) {
-    process_ = Process::start({python, "-B", "-c", first_program(), name, cat(threads)});
+    try {
+      process_ = os::Process::start({python, "-B", "-c", first_program(), name, cat(threads)});
+    } catch (const os::Failure& failure) {
+      fail("cannot start ", quote(python), ": ", failure.what());
+    }
     return process_ != nullptr;
   }
 
@@ -181,7 +187,7 @@ class Runtime::Worker {
     fail(death_);
   }
 
-  std::unique_ptr<Process> process_;
+  std::unique_ptr<os::Process> process_;
   std::mutex mutex_;
   std::string last_words_;
   std::string death_;
@@ -204,13 +210,13 @@ int Runtime::threads() const { return worker_->threads; }
 bool Runtime::counts_cpu_time() const { return worker_->counts_cpu_time; }
 
 ModelFile Runtime::save(const Model& model, const std::string& label) {
-  const std::string path = worker_->folder / cat(worker_->saved_models++, ".onnx");
+  const std::string path = os::path_in(worker_->folder, cat(worker_->saved_models++, ".onnx"));
   save_model(model, path);
   return {path, label};
 }
 
 Runtime::Session Runtime::load(const ModelFile& file) {
-  return worker_->load(fs::absolute(file.path).string(), file.label);
+  return worker_->load(os::path_to_pass(file.path), file.label);
 }
 
 Runtime::Session Runtime::load(const Model& model, const std::string& label) {
@@ -249,7 +255,7 @@ std::vector<std::vector<double>> Runtime::time(const std::vector<Session>& sessi
 
 std::vector<KernelTime> Runtime::kernels(const ModelFile& file, const Feeds& feeds) {
   Attachments attached;
-  Json arguments = Json::array({fs::absolute(file.path).string(), attached.pack(feeds)});
+  Json arguments = Json::array({os::path_to_pass(file.path), attached.pack(feeds)});
   const Answer answer =
       worker_->ask("profiling " + file.label, "kernels", std::move(arguments), attached);
   std::vector<KernelTime> kernels;

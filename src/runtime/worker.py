@@ -254,7 +254,11 @@ def main() -> None:
     # Both processes remove this folder, so it goes whichever of them is killed.
     with tempfile.TemporaryDirectory(prefix="onnxquant-") as folder:
         os.chdir(folder)
-        serve(worker)
+        try:
+            serve(worker)
+        finally:
+            # Windows does not remove a working folder.
+            os.chdir(os.pardir)
 
 
 if __name__ == "__main__":

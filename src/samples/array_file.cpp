@@ -29,7 +29,7 @@ class MappedArray : public StoredArray {
     Tensor rows = read_npy_rows(header(), file_->bytes(), first, count);
     // Memory must not grow with the number of samples read. In Fortran order, though, each row
     // lies all over the file, and the next would only bring the same pages back.
-    if (!header().fortran_order) file_->evict(file_->bytes());
+    if (!header().fortran_order) evict_if_mapped(file_->bytes());
     return rows;
   }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstring>
 #include <utility>
 
 #include "context.h"
@@ -88,11 +87,11 @@ bool has_free_first_axis(const Cut& cut) {
 /// Whether the model's name for its first axis, or the lack of any other axis, rules out a batch.
 bool lacks_batch_axis(const Slot& slot) {
   if (!slot.type.shape || slot.type.shape->empty()) return false;
-  const std::string& name = slot.type.shape->front().name;
-  const auto has = [&](const char* word) { return strcasestr(name.c_str(), word) != nullptr; };
+  const std::string name = lower_case(slot.type.shape->front().name);
+  const auto has = [&](const char* word) { return name.find(word) != name.npos; };
   constexpr std::array kWords{"seq", "len", "time", "frame", "node", "chan", "height"};
-  return !has("batch") && (slot.type.shape->size() == 1 || lower_case(name) == "t" ||
-                           std::ranges::any_of(kWords, has));
+  return !has("batch") &&
+         (slot.type.shape->size() == 1 || name == "t" || std::ranges::any_of(kWords, has));
 }
 
 /// Takes each row for a sample, if all arrays have as many and the model allows it.

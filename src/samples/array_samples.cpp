@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <deque>
-#include <filesystem>
 #include <mutex>
 #include <set>
 
@@ -9,6 +8,7 @@
 #include "file_listing.h"
 #include "onnxquant/support/limits.h"
 #include "onnxquant/support/log.h"
+#include "onnxquant/system/paths.h"
 #include "sources.h"
 
 namespace onnxquant {
@@ -135,12 +135,10 @@ class ArraySamples : public SampleSource {
 }  // namespace
 
 Unbatched open_arrays(std::vector<std::string> files, bool is_whole_set, Signature signature) {
-  std::error_code ignored;
   const std::string first = files[0];
-  const bool is_large = std::filesystem::file_size(first, ignored) >= kLargeFileBytes;
+  const bool is_large = os::file_size(first) >= kLargeFileBytes;
   const bool is_stack =
-      files.size() == 1 &&
-      (is_whole_set || (is_large && !is_test_data_set(std::filesystem::path(first).parent_path())));
+      files.size() == 1 && (is_whole_set || (is_large && !is_test_data_set(os::folder_of(first))));
   const auto source =
       std::make_shared<ArraySamples>(std::move(files), is_stack, std::move(signature));
   if (is_stack && source->size() > 1) {

@@ -1,21 +1,20 @@
 #include "export_folder.h"
 
-#include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "onnxquant/io/model_file.h"
 #include "onnxquant/passes/prepare.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/log.h"
+#include "onnxquant/support/mapped_file.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
 
-namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-fs::path path_of(const Model& model) {
+std::string path_of(const Model& model) {
   return model.source_files.empty() ? "" : model.source_files[0];
 }
 
@@ -24,18 +23,20 @@ std::string replaced(std::string text, std::string_view old, std::string_view wi
   return start == text.npos ? text : text.replace(start, old.size(), with);
 }
 
+std::string path_beside(const Model& model, const std::string& name) {
+  return os::path_in(os::folder_of(path_of(model)), name);
+}
+
 bool is_beside(const Model& model, const std::string& name) {
-  std::error_code ignored;
-  const fs::path own = path_of(model);
-  return !own.empty() && name != own.filename() &&
-         fs::is_regular_file(own.parent_path() / name, ignored);
+  const std::string own = path_of(model);
+  return !own.empty() && name != os::name_of(own) && os::is_file(path_beside(model, name));
 }
 
 std::unique_ptr<Model> load_first_of(const Model& decoder, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (!is_beside(decoder, name)) continue;
     try {
-      std::unique_ptr<Model> model = load_model(path_of(decoder).parent_path() / name);
+      std::unique_ptr<Model> model = load_model(path_beside(decoder, name));
       prepare(*model);
       return model;
     } catch (const Error& error) {
@@ -48,11 +49,10 @@ std::unique_ptr<Model> load_first_of(const Model& decoder, const std::vector<std
 /// No object if the file is absent or damaged. Hugging Face's repositories keep their models in a
 /// folder below it.
 Json read_json(const Model& decoder, std::string name) {
-  const fs::path folder = path_of(decoder).parent_path();
-  if (!is_beside(decoder, name) && folder.filename() == "onnx") name.insert(0, "../");
+  const std::string folder = os::folder_of(path_of(decoder));
+  if (!is_beside(decoder, name) && os::name_of(folder) == "onnx") name.insert(0, "../");
   if (!is_beside(decoder, name)) return {};
-  std::ifstream file(folder / name);
-  return Json::parse(file, nullptr, false);
+  return Json::parse(MappedFile(path_beside(decoder, name)).bytes(), nullptr, false);
 }
 
 Json member(const Json& json, std::string_view key) {
@@ -64,14 +64,14 @@ Json first_of(const Json& json) { return json.is_array() && !json.empty() ? json
 }  // namespace
 
 std::unique_ptr<Model> load_encoder_beside(const Model& decoder) {
-  const std::string own = path_of(decoder).filename();
+  const std::string own = os::name_of(path_of(decoder));
   if (own.find("decoder") == own.npos) return load_first_of(decoder, {"encoder_model.onnx"});
   const std::string plain = replaced(replaced(own, "_with_past", ""), "_merged", "");
   return load_first_of(decoder, {replaced(plain, "decoder", "encoder"), "encoder_model.onnx"});
 }
 
 std::unique_ptr<Model> load_first_step_beside(const Model& decoder) {
-  return load_first_of(decoder, {replaced(path_of(decoder).filename(), "_with_past", ""),
+  return load_first_of(decoder, {replaced(os::name_of(path_of(decoder)), "_with_past", ""),
                                  "decoder_model.onnx", "decoder_model_merged.onnx"});
 }
 

@@ -1,15 +1,14 @@
 #include "file_listing.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "onnxquant/support/error.h"
+#include "onnxquant/system/failure.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// Puts its length before each number, so that plain comparison orders numbers by value.
 std::string natural_key(std::string_view name) {
@@ -31,18 +30,28 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
   return std::ranges::find(words, word) != words.end();
 }
 
-bool is_hidden(const fs::path& path) {
-  const std::string name = path.filename();
+bool is_hidden(const std::string& name) {
   return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir";
+}
+
+/// Each after its key.
+std::set<std::pair<std::string, std::string>> sorted_names_in(const std::string& folder) {
+  std::set<std::pair<std::string, std::string>> entries;
+  try {
+    for (const std::string& name : os::names_in(folder)) entries.emplace(natural_key(name), name);
+  } catch (const os::Failure& failure) {
+    fail("cannot read ", quote(folder), ": ", failure.what());
+  }
+  return entries;
 }
 
 class Lister {
  public:
   FileListing listing;
 
-  void add_file(const fs::path& path) {
-    const std::string extension = lower_case(path.extension().string());
-    const std::string stem = path.stem();
+  void add_file(const std::string& path) {
+    const std::string extension = lower_case(os::extension_of(path));
+    const std::string stem = os::stem_of(path);
     const bool is_labels =
         listing.is_folder && is_one_of(lower_case(stem), {"label", "labels", "targets"});
     if (is_one_of(extension, {".npy", ".npz"}) && !is_labels) {
@@ -51,7 +60,7 @@ class Lister {
                                      ".tif", ".tiff"})) {
       listing.images.push_back(path);
     } else if (extension == ".pb" && stem.starts_with("input_")) {
-      add_test_data(path.has_parent_path() ? path.parent_path() : ".");
+      add_test_data(os::folder_of(path).empty() ? "." : os::folder_of(path));
       ++listing.test_data_files;
     } else {
       if (is_one_of(extension, {".gif", ".heic", ".avif", ".ppm", ".pgm"})) {
@@ -61,19 +70,15 @@ class Lister {
     }
   }
 
-  void add_folder(const fs::path& folder) {
+  void add_folder(const std::string& folder) {
     // Links may lead to a folder twice, or in a circle.
-    if (!seen_folders_.insert(fs::canonical(folder)).second) return;
+    if (!seen_folders_.insert(os::identity_of(folder)).second) return;
     if (is_test_data_set(folder)) add_test_data(folder);
-    std::set<std::pair<std::string, fs::path>> entries;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-      entries.emplace(natural_key(entry.path().filename().string()), entry.path());
-    }
-    for (const auto& [key, path] : entries) {
-      std::error_code ignored;
-      if (is_hidden(path)) {
+    for (const auto& [key, name] : sorted_names_in(folder)) {
+      const std::string path = os::path_in(folder, name);
+      if (is_hidden(name)) {
         ++listing.skipped;
-      } else if (fs::is_directory(path, ignored)) {
+      } else if (os::is_folder(path)) {
         add_folder(path);
       } else {
         add_file(path);
@@ -82,32 +87,33 @@ class Lister {
   }
 
  private:
-  void add_test_data(const fs::path& folder) {
+  void add_test_data(const std::string& folder) {
     if (seen_test_data_.insert(folder).second) listing.test_data.push_back(folder);
   }
 
-  std::set<fs::path> seen_folders_;
-  std::set<fs::path> seen_test_data_;
+  std::set<std::string> seen_folders_;
+  std::set<std::string> seen_test_data_;
 };
 
 }  // namespace
 
-bool is_test_data_set(const fs::path& folder) {
-  return folder.filename().string().starts_with("test_data_set_");
+bool is_test_data_set(const std::string& folder) {
+  return os::name_of(folder).starts_with("test_data_set_");
 }
 
 FileListing list_files(const std::string& path) {
   Lister lister;
   try {
-    require(fs::exists(path), "cannot read ", quote(path), ": there is no such file or folder");
-    lister.listing.is_folder = fs::is_directory(path);
-    if (lister.listing.is_folder) {
-      lister.add_folder(path);
-    } else {
-      lister.add_file(path);
-    }
-  } catch (const fs::filesystem_error& error) {
-    fail("cannot read ", quote(error.path1().string()), ": ", error.code().message());
+    os::real_path(path);
+  } catch (const os::Failure& failure) {
+    fail("cannot read ", quote(path), ": ",
+         failure.is_missing ? "there is no such file or folder" : failure.what());
+  }
+  lister.listing.is_folder = os::is_folder(path);
+  if (lister.listing.is_folder) {
+    lister.add_folder(path);
+  } else {
+    lister.add_file(path);
   }
   // A test_data_set_N folder may hold samples of another kind.
   FileListing& found = lister.listing;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -21,7 +20,7 @@ struct FileListing {
 };
 
 /// By ONNX's convention, a folder of such a name holds one sample.
-bool is_test_data_set(const std::filesystem::path& folder);
+bool is_test_data_set(const std::string& folder);
 FileListing list_files(const std::string& path);
 
 }  // namespace onnxquant

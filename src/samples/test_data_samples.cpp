@@ -1,7 +1,7 @@
-#include <filesystem>
 
 #include "context.h"
 #include "onnxquant/io/datum_file.h"
+#include "onnxquant/system/paths.h"
 #include "sources.h"
 
 namespace onnxquant {
@@ -50,9 +50,8 @@ class TestDataSamples : public SampleSource {
     std::vector<std::string> found;
     for (size_t position = 0;; ++position) {
       const std::string name = cat("input_", position, ".pb");
-      const std::string path = std::filesystem::path(folders_[index]) / name;
-      std::error_code ignored;
-      if (!std::filesystem::exists(path, ignored)) break;
+      const std::string path = os::path_in(folders_[index], name);
+      if (!os::exists(path)) break;
       with_context(quote(path), [&] { add_input(path, position, adapt, feeds); });
       found.push_back(name);
     }

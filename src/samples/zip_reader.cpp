@@ -2,9 +2,8 @@
 
 #include <zip.h>
 
-#include <filesystem>
-
 #include "onnxquant/support/error.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
@@ -27,7 +26,7 @@ namespace {
 
 zip_t* open_archive(const std::string& path) {
   int code = 0;
-  if (zip_t* archive = zip_open(path.c_str(), ZIP_RDONLY, &code)) return archive;
+  if (zip_t* archive = zip_open(os::path_to_pass(path).c_str(), ZIP_RDONLY, &code)) return archive;
   zip_error_t error;
   zip_error_init_with_code(&error, code);
   const std::unique_ptr<zip_error_t, void (*)(zip_error_t*)> closer(&error, zip_error_fini);
@@ -38,8 +37,7 @@ zip_t* open_archive(const std::string& path) {
 
 ZipReader::ZipReader(const std::string& path) : archive_(open_archive(path), zip_discard) {
   constexpr uint64_t kBestDeflateRatio = 1032;
-  std::error_code ignored;
-  uint64_t room = std::filesystem::file_size(path, ignored);
+  uint64_t room = os::file_size(path);
   for (int64_t index = 0; index < zip_get_num_entries(archive_.get(), 0); ++index) {
     zip_stat_t entry;
     if (zip_stat_index(archive_.get(), index, ZIP_FL_ENC_RAW, &entry) != 0) {

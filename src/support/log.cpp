@@ -1,6 +1,7 @@
 #include "onnxquant/support/log.h"
 
 #include <spdlog/logger.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 
 #include <atomic>
@@ -17,7 +18,9 @@ void write(spdlog::level::level_enum level, std::string_view message) {
   static const auto logger = [] {
     auto made = std::make_unique<spdlog::logger>(
         "onnxquant", std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
-    made->set_pattern("%^%l%$: %v");
+    // Lines end alike on every system.
+    made->set_formatter(std::make_unique<spdlog::pattern_formatter>(
+        "%^%l%$: %v", spdlog::pattern_time_type::utc, "\n"));
     made->set_level(spdlog::level::debug);
     return made;
   }();

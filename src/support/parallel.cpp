@@ -2,8 +2,8 @@
 // ThreadSanitizer, and because kernels' thread-local scratch must not meet work stealing.
 #include "onnxquant/support/parallel.h"
 
-#include "onnxquant/support/cores.h"
 #include "onnxquant/support/serial.h"
+#include "onnxquant/system/cores.h"
 
 #include <algorithm>
 #include <atomic>
@@ -131,7 +131,7 @@ class Pool {
 void set_thread_count(int count) { requested_threads = count; }
 
 int thread_count() {
-  static const int cores = usable_cores();
+  static const int cores = os::usable_cores();
   return requested_threads > 0 ? requested_threads.load() : cores;
 }
 

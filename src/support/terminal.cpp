@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstdio>
 
 #include "onnxquant/support/error.h"
+#include "onnxquant/system/program.h"
 
 namespace onnxquant {
 namespace {
@@ -68,8 +68,7 @@ void print_result(std::string_view text) {
     lines += printable(text.substr(begin, end - begin)) + '\n';
     begin = end + 1;
   }
-  require(std::fputs(lines.c_str(), stdout) >= 0 && std::fflush(stdout) == 0,
-          "cannot write to standard output");
+  require(os::write_output(lines), "cannot write to standard output");
 }
 
 }  // namespace onnxquant

@@ -2,7 +2,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <fstream>
 #include <random>
 
 #include "onnxquant/io/datum_file.h"
@@ -38,7 +37,7 @@ TEST(ModelFile, RefusesEveryTruncationAndSurvivesCorruption) {
   save_model(*model, folder / "whole.onnx");
   const std::string bytes(MappedFile(folder / "whole.onnx").bytes());
   const auto load = [&](std::string_view contents) {
-    std::ofstream(folder / "bad.onnx") << contents;
+    write_file(folder / "bad.onnx", contents);
     load_model(folder / "bad.onnx");
   };
   for (size_t size = 0; size < bytes.size(); ++size) {

@@ -9,7 +9,7 @@ TEST(Tensor, RefusesImpossibleSizes) {
   EXPECT_TRUE(fails_with("takes 8 bytes", [] { Tensor::copy_of(DataType::kFloat, {2}, "abc"); }));
   EXPECT_TRUE(fails_with("negative", [] { Tensor::zeros(DataType::kFloat, {-1}); }));
   EXPECT_TRUE(fails_with("limit", [] { Tensor::zeros(DataType::kFloat, {1 << 20, 1 << 20}); }));
-  EXPECT_TRUE(fails_with("too large", [] { Tensor::zeros(DataType::kFloat, {0, 1L << 62, 4}); }));
+  EXPECT_TRUE(fails_with("too large", [] { Tensor::zeros(DataType::kFloat, {0, 1LL << 62, 4}); }));
 }
 
 TEST(Tensor, IsExclusiveOnlyWhileUnshared) {

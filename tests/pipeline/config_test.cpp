@@ -1,5 +1,6 @@
 #include "onnxquant/pipeline/config.h"
 
+#include "onnxquant/system/paths.h"
 #include "testing/expectations.h"
 
 namespace onnxquant {
@@ -30,7 +31,7 @@ constexpr std::string_view kVersion1 = R"({
 TEST(Config, Version1SetsTheSamples) {
   const Settings settings = read(kVersion1);
   const SampleOptions& samples = settings.request.samples;
-  EXPECT_EQ(samples.path, "project/photos");
+  EXPECT_EQ(samples.path, os::path_in("project", "photos"));
   EXPECT_EQ(samples.limit, 64);
   EXPECT_EQ(samples.image.mean, (std::vector{0.5F, 0.25F, 0.125F}));
   EXPECT_EQ(samples.image.std, std::vector{2.0F});
@@ -40,7 +41,8 @@ TEST(Config, Version1SetsTheSamples) {
   EXPECT_EQ(settings.request.statistics, "/data/all.stats");
   EXPECT_EQ(settings.request.min_sqnr_db, 20.5);
   EXPECT_TRUE(settings.request.save.external_data);
-  EXPECT_EQ(join(settings.reports), "project/a.json, project/b.html");
+  EXPECT_EQ(settings.reports,
+            (std::vector{os::path_in("project", "a.json"), os::path_in("project", "b.html")}));
   EXPECT_EQ(settings.threads, 3);
 }
 

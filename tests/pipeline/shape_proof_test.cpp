@@ -82,7 +82,7 @@ class Prover : public Observer {
 // Returns how many tensors it saw inside subgraphs.
 int64_t prove(const Model& model, const fs::path& data) {
   const auto samples =
-      open_samples({.path = data, .limit = 4}, model, {.is_evidence = false}).source;
+      open_samples({.path = data.string(), .limit = 4}, model, {.is_evidence = false}).source;
   const Executor executor(model);
   int64_t values_in_subgraphs = 0;
   for (size_t i = 0; i < samples->size(); ++i) {
@@ -111,7 +111,7 @@ TEST(ShapeProof, HoldsOnEveryCaseAsLoadedAndAsPrepared) {
     const fs::path data = folder / (fs::exists(folder / "calib") ? "calib" : "eval");
     if (folder.filename().string().starts_with("bad-") || !fs::exists(data)) continue;
     SCOPED_TRACE(folder);
-    const std::unique_ptr<Model> model = load_model(folder / "model.onnx");
+    const std::unique_ptr<Model> model = load_model((folder / "model.onnx").string());
     infer_shapes(*model);
     values_in_subgraphs += prove(*model, data);
     prepare(*model);

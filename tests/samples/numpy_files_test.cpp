@@ -1,9 +1,9 @@
-#include <fstream>
 #include <random>
 
 #include "../../src/samples/array_file.h"
 #include "onnxquant/samples/npy.h"
 #include "onnxquant/samples/npz.h"
+#include "onnxquant/support/atomic_file.h"
 #include "onnxquant/support/mapped_file.h"
 #include "testing/expectations.h"
 #include "testing/scratch_folder.h"
@@ -26,7 +26,7 @@ std::string npz_bytes(const NamedTensors& tensors) {
 
 NamedTensors parse_npz(std::string_view bytes) {
   const ScratchFolder folder;
-  std::ofstream(folder / "a.npz", std::ios::binary) << bytes;
+  write_file(folder / "a.npz", bytes);
   const ArrayFile file(folder / "a.npz");
   NamedTensors tensors;
   for (const auto& array : file.arrays()) tensors.emplace_back(array->name(), array->read());

@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include "onnxquant/support/atomic_file.h"
-#include "onnxquant/support/cores.h"
 #include "onnxquant/support/mapped_file.h"
 #include "onnxquant/support/parallel.h"
 #include "onnxquant/support/staged_files.h"
@@ -38,27 +37,6 @@ TEST(Parallel, RethrowsTheEarliestError) {
   }));
 }
 
-TEST(Cores, TheTightestQuotaOfAnyControlGroupCounts) {
-  const ScratchFolder root;
-  const auto put = [&](const std::string& name, std::string_view text) {
-    std::filesystem::create_directories(std::filesystem::path(root / name).parent_path());
-    write_file(root / name, text);
-  };
-  put("sys/fs/cgroup/cpu.max", "max 100000\n");
-  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
-  put("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-  EXPECT_EQ(cpu_quota(root.path()), std::nullopt);
-  put("sys/fs/cgroup/cpu.max", "800000 100000\n");
-  EXPECT_EQ(cpu_quota(root.path()), 8);
-  put("proc/self/cgroup", "1:cpu:/other\n0::/jobs/one\n");
-  put("sys/fs/cgroup/jobs/one/cpu.max", "400000 100000\n");
-  EXPECT_EQ(cpu_quota(root.path()), 4);
-  put("sys/fs/cgroup/jobs/cpu.max", "250000 100000\n");
-  EXPECT_EQ(cpu_quota(root.path()), 3);
-  put("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
-  EXPECT_EQ(cpu_quota(root.path()), 1);
-}
-
 TEST(AtomicFile, KeepsTheOldFileUntilCommit) {
   const ScratchFolder folder;
   write_file(folder / "out", "old");
@@ -66,7 +44,7 @@ TEST(AtomicFile, KeepsTheOldFileUntilCommit) {
   EXPECT_EQ(MappedFile(folder / "out").bytes(), "old");
   write_file(folder / "out", "new");
   EXPECT_EQ(MappedFile(folder / "out").bytes(), "new");
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+  EXPECT_EQ(os::names_in(folder.path()).size(), 1);
 }
 
 TEST(StagedFiles, AFailedCommitPutsTheEarlierFilesBack) {
@@ -77,11 +55,11 @@ TEST(StagedFiles, AFailedCommitPutsTheEarlierFilesBack) {
     for (const char* name : {"old", "new", "old", "blocked"}) {
       files.add(folder / name, [](AtomicFile& file) { file.write("lost"); });
     }
-    std::filesystem::create_directory(folder / "blocked");
+    os::make_folders(folder / "blocked");
     EXPECT_TRUE(fails_with("blocked", [&] { files.commit([] {}); }));
   }
   EXPECT_EQ(MappedFile(folder / "old").bytes(), "kept");
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 2);
+  EXPECT_EQ(os::names_in(folder.path()).size(), 2);
 }
 
 TEST(Terminal, EscapesControlsAndKeepsEveryScript) {

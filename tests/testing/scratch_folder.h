@@ -1,23 +1,24 @@
 #pragma once
 
-#include <cstdlib>
-#include <filesystem>
 #include <string>
+
+#include "onnxquant/support/temporary_file.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 
-/// A temporary folder that goes with the object.
+/// A temporary folder that goes with the object. Its name is in no code page.
 class ScratchFolder {
  public:
-  ScratchFolder() : path_(std::filesystem::temp_directory_path() / "onnxquant-test-XXXXXX") {
-    if (!mkdtemp(path_.data())) std::abort();
+  ScratchFolder() : path_(os::path_in(os::temporary_folder(), unique_name() + " 测试é")) {
+    os::make_folders(path_);
   }
-  ~ScratchFolder() { std::filesystem::remove_all(path_); }
+  ~ScratchFolder() { os::remove_folder(path_); }
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
 
   const std::string& path() const { return path_; }
-  std::string operator/(const std::string& name) const { return path_ + "/" + name; }
+  std::string operator/(const std::string& name) const { return os::path_in(path_, name); }
 
  private:
   std::string path_;

@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <csignal>
+#include <utility>
 
 #include "onnxquant/compute/isa.h"
 #include "onnxquant/pipeline/config.h"
@@ -13,6 +13,7 @@
 #include "onnxquant/support/mapped_file.h"
 #include "onnxquant/support/parallel.h"
 #include "onnxquant/support/terminal.h"
+#include "onnxquant/system/program.h"
 
 namespace onnxquant {
 namespace {
@@ -60,6 +61,11 @@ void Command::add_argument(std::string_view name, std::string_view help, std::st
 void Command::add_arguments(std::string_view name, std::string_view help,
                             std::vector<std::string>& values) {
   app_->add_option(std::string(name), values, std::string(help))->type_name("")->required();
+  deferred_.emplace_back([&values] {
+    for (const std::string& argument : std::exchange(values, {})) {
+      std::ranges::move(os::expand_wildcards(argument), std::back_inserter(values));
+    }
+  });
 }
 
 void Command::require_argument(std::string_view name, const std::string& value) const {
@@ -144,7 +150,7 @@ ExitCode Command::run() {
 
 ExitCode Command::finish(std::string_view result) {
   // A closed pipe must not end the process halfway through the commit.
-  if (!outputs_.empty()) std::signal(SIGPIPE, SIG_IGN);
+  if (!outputs_.empty()) os::survive_closed_pipes();
   outputs_.commit([&] { print_result(result); });
   return kDone;
 }

@@ -1,11 +1,11 @@
 #include <CLI/CLI.hpp>
-#include <csignal>
 #include <new>
 
 #include "commands.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/log.h"
 #include "onnxquant/support/version.h"
+#include "onnxquant/system/program.h"
 
 namespace onnxquant {
 namespace {
@@ -20,6 +20,8 @@ int run_program(int argc, char** argv) {
   CLI::App program("Quantizes ONNX models.", "onnxquant");
   program.set_version_flag("--version", cat("onnxquant ", version()));
   program.require_subcommand(0, 1)->footer(kFooter);
+  // On Windows it would take a node's name, such as /layer1, for an option.
+  program.allow_windows_style_options(false);
   program.get_formatter()->enable_footer_formatting(false);
   program.get_formatter()->right_column_width(68);
 
@@ -31,7 +33,7 @@ int run_program(int argc, char** argv) {
     commands.push_back(make(program));
   }
   try {
-    program.parse(argc, argv);
+    program.parse(argc, program.ensure_utf8(argv));
   } catch (const CLI::Success& request) {
     return program.exit(request);
   } catch (const CLI::ParseError& error) {
@@ -49,8 +51,7 @@ int run_program(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace onnxquant;
-  // Past a file size limit, a write should fail with a message, not end the process.
-  std::signal(SIGXFSZ, SIG_IGN);
+  os::start_program();
   try {
     return run_program(argc, argv);
   } catch (const UsageError& error) {

@@ -1,10 +1,10 @@
 // The flags of ONNX Runtime's preprocess and of ModelOpt. Each is honoured or says that it is not.
-#include <filesystem>
 
 #include "commands.h"
 #include "onnxquant/pipeline/setting_values.h"
 #include "onnxquant/support/error.h"
 #include "onnxquant/support/log.h"
+#include "onnxquant/system/paths.h"
 
 namespace onnxquant {
 namespace {
@@ -126,7 +126,7 @@ void add_modelopt_flags(Command& command) {
   command.add_option("--dq_only", kSwitch, "", "", [](Text) {});
   command.after_option("--onnx_path", [&command, &request] {
     if (request.output.empty()) {
-      request.output = std::filesystem::path(request.input).replace_extension(".quant.onnx");
+      request.output = os::with_extension(request.input, ".quant.onnx");
     }
     if (request.quant.target == "tensorrt") {
       // ModelOpt's default.

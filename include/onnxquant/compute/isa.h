@@ -6,7 +6,7 @@
 
 namespace onnxquant::compute {
 
-/// The builds of the inner loops that this CPU can run, from "baseline" to the fastest.
+/// The builds of the inner loops that this CPU can run, from the slowest to the fastest.
 std::vector<std::string_view> supported_isas();
 
 /// The build in use: the one that ONNXQUANT_ISA names, or else the fastest. Throws UsageError if

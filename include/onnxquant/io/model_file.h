@@ -32,6 +32,8 @@ std::string model_bytes(const Model& model);
 
 /// The size that the model would have in one file, were there no limit to that.
 uint64_t encoded_bytes(const Model& model);
+/// Whether the model was loaded from that file, under any of its names.
+bool is_source_file(const Model& model, const std::string& path);
 /// The size of the files that the model was loaded from.
 uint64_t source_bytes(const Model& model);
 /// A hash of those files' contents, the same in every release.

@@ -42,9 +42,9 @@ class Outputs {
   void claim_external_data(const std::string& model_path);
   void reserve(const std::string& path, FileKind kind);
 
-  /// By device and inode.
+  /// By identity.
   std::map<std::string, std::string> inputs_;
-  /// By the path without links, since an output need not exist yet.
+  /// By place, since an output need not exist yet.
   std::map<std::string, std::pair<std::string, FileKind>> claims_;
   StagedFiles files_;
 };

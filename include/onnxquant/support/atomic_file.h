@@ -5,10 +5,13 @@
 #include <string>
 #include <string_view>
 
+#include "onnxquant/support/function_ref.h"
+#include "onnxquant/system/file.h"
+
 namespace onnxquant {
 
-/// A file that appears under its name whole or not at all. Until commit() it has no name where
-/// the file system allows that, so even a kill leaves nothing behind.
+/// A file that appears under its name whole or not at all. Where the system allows it, even a
+/// kill before commit() leaves nothing behind.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -22,21 +25,21 @@ class AtomicFile {
   const std::string& path() const { return path_; }
   /// Waits until the bytes are on the disk.
   void sync() const;
-  /// Frees the descriptor, at the price of a temporary name.
+  /// Frees the handle, at the price of a temporary name.
   void close();
   void commit();
   /// Undoes commit(), where the file system can exchange two files.
   void revert();
 
  private:
-  [[noreturn]] void fail_with_errno() const;
+  void attempt(FunctionRef<void()> step) const;
 
   std::string path_;
-  std::string temporary_path_;
-  /// After an exchange, it is the earlier file that has this name.
-  bool has_temporary_name_ = false;
+  std::string draft_path_;
+  os::Handle draft_;
   bool is_new_ = false;
-  int descriptor_ = -1;
+  /// After the commit, it is the earlier file that has the draft's name.
+  bool has_earlier_ = false;
   uint64_t size_ = 0;
 };
 

@@ -1,9 +1,10 @@
 // Internal header: not installed, and free to change.
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
+
+#include "onnxquant/system/file.h"
 
 namespace onnxquant {
 
@@ -11,21 +12,21 @@ namespace onnxquant {
 class MappedFile {
  public:
   explicit MappedFile(const std::string& path);
+  explicit MappedFile(const os::Handle& file);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
 
-  std::string_view bytes() const { return {data_, size_}; }
-
-  /// Lets the pages of a part of bytes() leave memory. They come back when they are next read.
-  void evict(std::string_view part) const;
+  std::string_view bytes() const { return bytes_; }
 
  private:
-  char* data_ = nullptr;
-  size_t size_ = 0;
+  void map(const os::Handle& file);
+
+  std::string_view bytes_;
 };
 
-/// The same for bytes that may lie in any MappedFile. It leaves other memory alone.
+/// Lets the pages of bytes that lie in a MappedFile leave memory, until they are next read. It
+/// leaves other memory alone.
 void evict_if_mapped(std::string_view bytes);
 
 }  // namespace onnxquant

@@ -17,10 +17,8 @@ class Progress {
   void advance();
 
  private:
-  struct Bar;
-  class Lines;
-  std::unique_ptr<Bar> bar_;
-  std::unique_ptr<Lines> lines_;
+  class State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace onnxquant

@@ -3,12 +3,16 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "onnxquant/support/function_ref.h"
 #include "onnxquant/support/mapped_file.h"
 
 namespace onnxquant {
+
+/// For a file, and unlike that of any other call in any process.
+std::string unique_name();
 
 using PieceSink = FunctionRef<void(std::string_view)>;
 

@@ -16,7 +16,10 @@
 namespace onnxquant::compute::HWY_NAMESPACE {
 
 Build make_build() {
-  Build build{HWY_TARGET == HWY_AVX3 ? "avx512" : HWY_TARGET == HWY_AVX2 ? "avx2" : "baseline"};
+  Build build{HWY_TARGET == HWY_AVX3   ? "avx512"
+              : HWY_TARGET == HWY_AVX2 ? "avx2"
+              : HWY_TARGET_IS_NEON     ? "neon"
+                                       : "baseline"};
   add_matrix_kernels(build.table);
   add_stencil_kernels(build.table);
   add_winograd_kernels(build.table);
@@ -54,6 +57,7 @@ const Build& build_named(std::string_view name) {
     if (build.name == name) return build;
     names.emplace_back(build.name);
   }
+  if (name == "baseline") return supported_builds().front();
   fail<UsageError>("ONNXQUANT_ISA is ", quote(name),
                    ", which is no instruction set that this CPU runs; unset it, or use one of ",
                    join(names));

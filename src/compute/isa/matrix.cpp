@@ -242,8 +242,8 @@ HWY_INLINE void transpose_square(const float* x, int64_t rows, int64_t columns, 
     HWY_UNROLL(8)
     for (int i = 0; i < kLanes / 2; ++i) {
       const Packet a = before[i / 4][i % 4], b = before[i / 4 + kQuads / 2][i % 4];
-      square[i / 4 * 2][i % 4] = hn::InterleaveLowerBlocks(kTag, a, b);
-      square[i / 4 * 2 + 1][i % 4] = hn::InterleaveUpperBlocks(kTag, a, b);
+      square[i / 4 * 2][i % 4] = interleave_quads<0>(a, b);
+      square[i / 4 * 2 + 1][i % 4] = interleave_quads<1>(a, b);
     }
   }
   HWY_UNROLL(16)

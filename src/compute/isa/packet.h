@@ -90,6 +90,23 @@ HWY_INLINE Four transpose_quads(const Four& x) {
           hn::InterleaveLower(kTag, high02, high13), hn::InterleaveUpper(kTag, high02, high13)};
 }
 
+/// A quad of `a`, then one of `b`, and so on, from the lower (0) or the upper (1) half of each.
+template <int kHalf>
+HWY_INLINE Packet interleave_quads(Packet a, Packet b) {
+  if constexpr (kQuads <= 2) {
+    return kHalf == 0 ? hn::ConcatLowerLower(kTag, b, a) : hn::ConcatUpperUpper(kTag, b, a);
+  } else {
+    static constexpr auto kSources = [] {
+      std::array<int32_t, kLanes> sources{};
+      for (int lane = 0; lane < kLanes; ++lane) {
+        sources[lane] = lane / 4 % 2 * kLanes + kHalf * kLanes / 2 + lane / 8 * 4 + lane % 4;
+      }
+      return sources;
+    }();
+    return hn::TwoTablesLookupLanes(kTag, a, b, hn::SetTableIndices(kTag, kSources.data()));
+  }
+}
+
 /// Into the second-level cache, where hwy::Prefetch would crowd the first. The address need not be
 /// valid.
 HWY_INLINE void prefetch(const float* base, int64_t offset) {

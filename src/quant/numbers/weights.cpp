@@ -30,7 +30,7 @@ std::span<const float> multiplier_of(const NodePlan& planned, const Plan& plan) 
 
 /// For each way of pairing a walk's steps, how many are paired off before the pairs start afresh.
 std::vector<int64_t> pair_runs(const Layer& layer, const WeightWalk& walk, Saturation saturation) {
-  if (saturation == Saturation::kNone) return {};
+  if (saturation == Saturation::kNone || saturation == Saturation::kIgnored) return {};
   const bool differs = layer.kind == Layer::Kind::kConv && saturation == Saturation::kAcrossTaps &&
                        walk.inputs % 2 != 0;
   // A file is run in other runtimes too, so the pairs within a tap always hold.

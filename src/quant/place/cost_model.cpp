@@ -239,7 +239,9 @@ Rewrite CostModel::fastest_form(const Layer& layer) const {
     return Rewrite::kNone;
   }
   Rewrite other = Rewrite::kNone;
-  if (layer.groups == 1 && layer.input_channels % 4 != 0) other = Rewrite::kPadInputChannels;
+  // Only x86's kernels take input channels in fours.
+  if (layer.groups == 1 && layer.input_channels % 4 != 0 && !is_for_arm(given_.options))
+    other = Rewrite::kPadInputChannels;
   if (layer.groups > 1 && layer.groups == layer.input_channels)
     other = Rewrite::kRepeatInputChannels;
   if (std::ranges::count(given_.target.rewrites, other) == 0) return Rewrite::kNone;

@@ -189,7 +189,8 @@ NodeSettings::NodeSettings(const Model& model, const QuantOptions& options)
 
 QuantOptions NodeSettings::options_for(const Node& node, const QuantOptions& options) const {
   const NodeOverride& own = of(node);
-  return {.activations = own.activations ? own.activations : options.activations,
+  return {.costs = options.costs,
+          .activations = own.activations ? own.activations : options.activations,
           .weights = own.weights ? own.weights : options.weights,
           .reduce_range = options.reduce_range};
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "onnxquant/quant/plan/kernel_costs.h"
+
 namespace onnxquant {
 namespace {
 
@@ -23,6 +25,10 @@ void prefer(std::vector<Scheme>& schemes, FunctionRef<bool(const Scheme&)> test)
 }
 
 }  // namespace
+
+bool is_for_arm(const QuantOptions& options) {
+  return options.costs && options.costs->cpu.kind.code == kArmCpu.code;
+}
 
 bool wants_float8(const QuantOptions& options) {
   return options.activations == kFloat8Activations.type || options.weights == kFloat8Weights.type;
@@ -52,6 +58,8 @@ std::optional<Scheme> Target::scheme_for(Node& node, Mode mode, const QuantOptio
   if (scheme.weight && options.reduce_range) scheme.weight->spare_bits = 1;
   // Kernels for two unsigned operands widen them first.
   if (scheme.weight && !scheme.weight->is_signed()) scheme.saturation = Saturation::kNone;
+  if (scheme.saturation != Saturation::kNone && is_for_arm(options))
+    scheme.saturation = Saturation::kIgnored;
   return scheme;
 }
 

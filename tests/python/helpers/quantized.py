@@ -61,6 +61,14 @@ def residual_network():
     )
 
 
+def saturating_network():
+    """Neighbouring weights and inputs are all near their greatest, on three input channels."""
+    body = f"a = Conv<{PADDED}, strides = [2, 2]>(x, wa)  y = Conv<{PADDED}>(a, wb)"
+    wa, wb = 1 + weights(32, 3, 3, 3) / 10, 1 + weights(32, 32, 3, 3)
+    model, samples = network([1, 3, 96, 96], body, wa=wa, wb=wb)
+    return model, [{"x": 10 + feeds["x"]} for feeds in samples]
+
+
 class Quantized:
     def __init__(self, folder, source, *flags, command="static"):
         self.folder = folder

@@ -9,6 +9,7 @@ from harness import ROOT
 LAYERS = re.findall(r"^add_layer\((\w+)", (ROOT / "CMakeLists.txt").read_text(), re.MULTILINE)
 CONFINED = {"onnx/": "io", "google/protobuf/": "io", "Eigen/": "compute", "spdlog/": "support"}
 CONFINED |= {"hwy/": "compute"}
+CONFINED |= dict.fromkeys(["filesystem", "fstream", "sys/", "unistd", "fcntl", "windows"], "system")
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from harness import ROOT, onnxquant, save_model
-from quantized import Quantized, network, residual_network, weights
+from quantized import Quantized, network, residual_network, saturating_network, weights
 
 STORED = ROOT / "tests" / "data" / "costs" / "version-1.json"
 STORED_SPEEDUP = 1.7
@@ -55,6 +55,17 @@ def test_where_int8_does_not_pay_the_weights_are_only_stored(tmp_path, command, 
     assert result.report["predicted_speedup"] == pytest.approx(1, abs=0.01)
     assert result.report["output_bytes"] < 0.35 * result.report["input_bytes"]
     assert not [kernel for kernel in result.kernels() if "Quant" in kernel or "QLinear" in kernel]
+
+
+@pytest.mark.parametrize("kind", ["x86-avx2", "arm"])
+def test_only_x86_gets_a_margin_against_saturation_and_padded_channels(tmp_path, kind):
+    costs = costs_with(tmp_path, cpu_kind=kind)
+    result = Quantized(tmp_path, saturating_network(), "--prefer", "size", *costs)
+    steps = [each for each in result.constants.values() if each.ndim == 4]
+    is_arm = kind == "arm"
+    assert [each.max() == 127 for each in steps] == [is_arm] * 2
+    assert ("Pad" not in result.operators) == is_arm
+    assert ("Arm" in (result.report["requirement"] or "")) == is_arm
 
 
 def test_without_costs_the_prediction_names_its_cpus(tmp_path):

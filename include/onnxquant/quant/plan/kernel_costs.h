@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "onnxquant/support/cpu.h"
+#include "onnxquant/system/cpu.h"
 
 namespace onnxquant {
 

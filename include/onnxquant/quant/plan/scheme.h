@@ -29,6 +29,8 @@ enum class Saturation {
   kAcrossTaps,
   /// Only those of each tap.
   kWithinTap,
+  /// Some on x86, which the model is not for.
+  kIgnored,
 };
 
 /// An equal form of a node, which a target runs faster.

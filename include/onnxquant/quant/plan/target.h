@@ -92,6 +92,9 @@ struct Target {
   std::vector<Scheme> schemes_for(Node& node, const QuantOptions& options) const;
 };
 
+/// Whether the user's costs come from an Arm CPU.
+bool is_for_arm(const QuantOptions& options);
+
 /// Either type asks for both, since no kernel multiplies float8 with integers.
 bool wants_float8(const QuantOptions& options);
 

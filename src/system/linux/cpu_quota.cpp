@@ -1,13 +1,12 @@
-#include "onnxquant/support/cores.h"
+#include "cpu_quota.h"
 
 #include <sched.h>
 
 #include <algorithm>
 #include <cmath>
 #include <fstream>
-#include <thread>
 
-namespace onnxquant {
+namespace onnxquant::os {
 namespace {
 
 constexpr double kNoQuota = HUGE_VAL;
@@ -49,12 +48,4 @@ std::optional<int> cpu_quota(const std::string& root) {
   return cores < CPU_SETSIZE ? std::optional(static_cast<int>(std::ceil(cores))) : std::nullopt;
 }
 
-int usable_cores() {
-  cpu_set_t allowed;
-  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-  return std::min(cores, cpu_quota().value_or(cores));
-}
-
-}  // namespace onnxquant
+}  // namespace onnxquant::os

@@ -8,13 +8,13 @@
 #include <string_view>
 #include <vector>
 
-namespace onnxquant {
+namespace onnxquant::os {
 
 /// Another program, whose standard input this one writes. Its standard output and error are read
 /// as one stream. It is killed when this is destroyed.
 class Process {
  public:
-  /// Null if there is no such program. A name without a slash is looked for on PATH.
+  /// Null if there is no such program. A bare name is looked for on PATH, and only there.
   static std::unique_ptr<Process> start(const std::vector<std::string>& command);
   ~Process();
   Process(const Process&) = delete;
@@ -29,12 +29,13 @@ class Process {
   std::string wait();
 
  private:
-  Process() = default;
+  struct Child;
+
+  Process();
   bool read_more();
 
-  int id_ = -1;
-  int channel_ = -1;
+  std::unique_ptr<Child> child_;
   std::string unread_;
 };
 
-}  // namespace onnxquant
+}  // namespace onnxquant::os
