@@ -16,7 +16,7 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from PIL import Image
 
-_STORED_STATISTICS = Path(__file__).resolve().parents[1] / "data" / "statistics" / "version-1.stats"
+_STORED = Path(__file__).resolve().parents[1] / "data"
 _NETWORKS = Path(__file__).with_name("networks.txt")
 _LARGEST_MODEL = 4096
 
@@ -68,7 +68,7 @@ def _image() -> Iterator[bytes]:
 
 def _statistics() -> Iterator[bytes]:
     # The target adds the checksum.
-    yield _STORED_STATISTICS.read_bytes()[:-8]
+    yield (_STORED / "statistics" / "version-1.stats").read_bytes()[:-8]
 
 
 def _config() -> Iterator[bytes]:
@@ -82,6 +82,28 @@ def _config() -> Iterator[bytes]:
     for config in configs:
         yield json.dumps(config).encode()
         yield b"\xef\xbb\xbf" + json.dumps(config, indent=2).encode()
+
+
+def _costs() -> Iterator[bytes]:
+    yield json.dumps(json.loads((_STORED / "costs" / "version-1.json").read_bytes())).encode()
+
+
+def _preprocessor() -> Iterator[bytes]:
+    colours = {"image_mean": [0.5, 0.4, 0.3], "image_std": 0.5, "rescale_factor": 1 / 255}
+    configs: list[dict[str, Any]] = [
+        {"size": {"height": 5, "width": 7}, "resample": 2, "do_resize": True, "do_rescale": True},
+        {"size": {"shortest_edge": 8}, "crop_size": 6, "do_center_crop": True, "crop_pct": 0.875},
+        {"size": {"shortest_edge": 4, "longest_edge": 9}, "do_pad": True, "size_divisor": 2},
+    ]
+    for config in configs:
+        yield json.dumps({**config, **colours, "do_normalize": True}).encode()
+
+
+def _export_folder() -> Iterator[bytes]:
+    step = {"single": [{"SpecialToken": {"id": "<s>"}}]}
+    yield json.dumps({"bos_token_id": [1], "add_bos_token": True, "post_processor": step}).encode()
+    nested = {"model": {"bos_token_id": 2}, "post_processor": {"processors": [step]}}
+    yield json.dumps(nested).encode()
 
 
 def _model() -> Iterator[bytes]:
@@ -123,6 +145,9 @@ _SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     "image": _image,
     "statistics": _statistics,
     "config": _config,
+    "costs": _costs,
+    "preprocessor": _preprocessor,
+    "export_folder": _export_folder,
     "model": _model,
     "quantize": _quantize,
 }

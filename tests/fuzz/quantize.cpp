@@ -38,8 +38,10 @@ void quantize(const Model& model, const Statistics& statistics,
   const std::vector<size_t> all = spread_indices(samples->size(), samples->size());
   const Judge judge(model, *samples, all);
   const TuningData data{samples, &judge, all};
-  for (const Tuned& tuned : {tune_static(model, statistics, data, options),
-                             tune_dynamic(model, size % 3 == 0 ? data : TuningData{}, {})}) {
+  const TuningData data_or_none = size % 3 == 0 ? data : TuningData{};
+  for (const Tuned& tuned :
+       {tune_static(model, statistics, data, options), tune_dynamic(model, data_or_none, {}),
+        tune_weights(model, data_or_none, {}, true)}) {
     check_result(judge, *tuned.model, tuned.plan, all);
   }
 }
