@@ -12,7 +12,8 @@ dependencies:
   - ccache=4.14
   - clang-tools=22.1
   - clang-22=22.1
-  - patchelf=0.19
+  - actionlint=1.7
+  - nasm=2.16
   - libonnx=1.22
   - libprotobuf=7.35
   - cli11=2.7
@@ -27,7 +28,6 @@ dependencies:
   - libwebp-base=1.6
   - libzip=1.12
   - zlib=1.3
-  - indicators=2.3
   - xxhash=0.8
   - python=3.12
   - pip

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .build import JOBS
-from .environment import PREFIX, PYTHON, ROOT, clang_flags, install_requirements, run
+from .environment import PREFIX, PYTHON, clang_flags, install_requirements, run
+from .platforms import ROOT
 
 _SOURCES = ROOT / "tests" / "fuzz"
 _FOLDER = ROOT / "build-fuzz"
@@ -20,7 +21,7 @@ _SANITIZER_OPTIONS = {
 
 def fuzz(targets: Sequence[str], seconds: int) -> None:
     """Runs each target, or all, for that long. Stops at the first find, kept in build-fuzz/."""
-    install_requirements(ROOT / "tools" / "requirements.txt")
+    install_requirements()
     targets = targets or TARGETS
     _configure()
     run(

@@ -1,15 +1,19 @@
-"""The tarball, the wheel and `cmake --install`."""
+"""The archives, the wheel and `cmake --install`, around the everyday binary.
+
+tests/python/platforms checks that a release's own binary needs nothing else.
+"""
 
 import re
+import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
 
 from devtools.environment import PREFIX
-from devtools.package import RELEASE, VERSION, write_tarball, write_wheel
+from devtools.package import RELEASE, VERSION, write_archive, write_wheel
+from devtools.platforms import PLATFORMS, host
 from harness import BINARY, ROOT, ort_session
 
 pytestmark = pytest.mark.skipif(
@@ -19,44 +23,41 @@ pytestmark = pytest.mark.skipif(
 DEMO = ROOT / "models" / "demo"
 
 
+@pytest.fixture
+def staged(tmp_path):
+    (tmp_path / "staged" / "licenses").mkdir(parents=True)
+    (tmp_path / "staged" / "licenses" / "NOTICE").write_text("notice")
+    (tmp_path / "staged" / "bin").mkdir()
+    shutil.copy(BINARY, tmp_path / "staged" / "bin")
+    return tmp_path / "staged"
+
+
 def run_bare(*command, folder, **variables):
     """Outside the checkout, with nothing of the toolchain in the environment."""
     environment = {"PATH": "/usr/bin:/bin", **variables}
     return subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
 
-def assert_self_contained(binary, home):
-    # Even a search path that leads into the toolchain must not be followed.
-    listing = run_bare("ldd", binary, folder=home, LD_LIBRARY_PATH=str(PREFIX / "lib"))
-    libraries = dict(re.findall(r"(\S+) => (\S+)", listing))
-    assert any(name.startswith("libonnx") for name in libraries)
-    for name, path in libraries.items():
-        is_glibc = re.match(r"lib(c|m|dl|rt|pthread)\.so", name)
-        assert is_glibc or Path(path).resolve().is_relative_to(home), listing
-
-
-def test_the_tarball_runs_from_anywhere(tmp_path):
-    with tarfile.open(write_tarball(BINARY, tmp_path)) as archive:
-        archive.extractall(tmp_path, filter="data")
+def test_the_archive_holds_the_binary_the_manual_and_the_demo(staged, tmp_path):
+    archive = write_archive(staged, host(), tmp_path)
+    assert archive.name == f"{RELEASE}-{host().name}.tar.gz"
+    shutil.unpack_archive(archive, tmp_path, filter="data")
     home = (tmp_path / RELEASE).rename(tmp_path / "moved here")
-    (tmp_path / "link").symlink_to(home / "bin" / "onnxquant")
     files = ["models/demo/calib", "models/demo/model.onnx", "out.onnx"]
-    run_bare(tmp_path / "link", "static", "--normalize=0-1", "--calib", *files, folder=home)
+    run_bare("bin/onnxquant", "static", "--normalize=0-1", "--calib", *files, folder=home)
     assert ort_session(home / "out.onnx").get_outputs()
-    home = home.rename(tmp_path / "moved")
-    assert_self_contained(home / "bin" / "onnxquant", home)
-
-    licensed = {file.parent.name for file in home.glob("licenses/*/*") if file.stat().st_size}
-    assert licensed >= {"onnxquant", "libonnx", "libprotobuf", "libabseil", "libstdcxx", "eigen"}
-    assert licensed >= {"libpng", "libjpeg-turbo", "cli11", "spdlog", "fmt", "xxhash"}
-    assert licensed >= {"libtiff", "libwebp-base", "lerc", "libdeflate", "liblzma", "zstd"}
-    assert licensed >= {"libzip", "bzip2", "openssl"}
-    assert "Version 3, 29 June 2007" in (home / "licenses" / "GPL-3.0.txt").read_text()
+    assert (home / "licenses" / "NOTICE").exists() and (home / "docs" / "install.md").exists()
 
 
-def test_the_wheel_gives_the_command_and_the_package(tmp_path):
-    wheel = write_wheel(tmp_path)
-    assert int(re.search(r"manylinux_2_(\d+)", wheel.name)[1]) <= 28
+def test_windows_gets_a_zip_file(staged, tmp_path):
+    archive = write_archive(staged, PLATFORMS["windows-x86_64"], tmp_path)
+    assert archive.name == f"{RELEASE}-windows-x86_64.zip"
+    shutil.unpack_archive(archive, tmp_path)
+    assert (tmp_path / RELEASE / "bin" / "onnxquant").read_bytes() == BINARY.read_bytes()
+
+
+def test_the_wheel_gives_the_command_and_the_package(staged, tmp_path):
+    wheel = write_wheel(staged, host(), tmp_path)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     python = tmp_path / "venv" / "bin" / "python"
     pip = [sys.executable, "-m", "pip", "--python", python]
@@ -73,7 +74,6 @@ def test_the_wheel_gives_the_command_and_the_package(tmp_path):
     assert all(ort_session(tmp_path / name).get_outputs() for name in ["static.onnx", "pre.onnx"])
 
     (package,) = tmp_path.glob("venv/lib/*/site-packages/onnxquant")
-    assert_self_contained(package / "_bundle" / "bin" / "onnxquant", package)
     assert (package / "py.typed").exists()
     assert (package.parent / f"{RELEASE}.dist-info" / "licenses" / "NOTICE").exists()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import subprocess
 import sys
 from typing import NoReturn
 
@@ -17,6 +18,10 @@ def main(*command: str) -> NoReturn:
         binary = BUNDLED if BUNDLED.exists() else find_binary()
     except OnnxquantError as error:
         sys.exit(f"error: {error}")
+    if sys.platform == "win32":
+        # There, exec ends this process at once. Ctrl-C reaches the binary by itself.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        sys.exit(subprocess.call([binary, *command, *sys.argv[1:]]))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execv(binary, ["onnxquant", *command, *sys.argv[1:]])
 

@@ -11,7 +11,7 @@ import warnings
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
-BUNDLED = _PACKAGE / "_bundle" / "bin" / "onnxquant"
+BUNDLED = _PACKAGE / "_bundle" / "bin" / ("onnxquant.exe" if os.name == "nt" else "onnxquant")
 
 _log = logging.getLogger("onnxquant")
 
@@ -31,7 +31,7 @@ class OnnxquantWarning(UserWarning):
 def find_binary() -> str:
     """ONNXQUANT_BINARY, else the binary inside the package, else the one on PATH."""
     chosen = os.environ.get("ONNXQUANT_BINARY")
-    found = shutil.which(chosen) if chosen else shutil.which(BUNDLED) or shutil.which("onnxquant")
+    found = shutil.which(chosen or (str(BUNDLED) if BUNDLED.exists() else "onnxquant"))
     if found:
         return str(found)
     if chosen:

@@ -1,0 +1,6 @@
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_SYSTEM_PROCESSOR AMD64)
+set(zig_target x86_64-windows-gnu)
+include(${CMAKE_CURRENT_LIST_DIR}/Zig.cmake)
+set(CMAKE_RC_COMPILER ${ZIG})
+set(CMAKE_RC_OUTPUT_EXTENSION .res)
