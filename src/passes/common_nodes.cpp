@@ -25,7 +25,7 @@ struct KeyWriter {
   }
   template <class T>
   void operator()(const std::vector<T>& list) {
-    (*this)(std::ssize(list));
+    (*this)(static_cast<int64_t>(list.size()));
     for (const T& element : list) (*this)(element);
   }
 };
