@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 
 from devtools.build import JOBS
 from devtools.environment import REQUIREMENTS
-from devtools.package import stage
+from devtools.package import RELEASE, stage
 from devtools.platforms import PLATFORMS, ROOT, host
 
 
@@ -34,7 +34,7 @@ class BinaryHook(BuildHookInterface):  # type: ignore[type-arg]
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{platform.wheel_tag}"
         build_data["force_include"][str(staged / "bin")] = "onnxquant/_bundle/bin"
-        build_data["extra_metadata"][str(staged / "licenses")] = "licenses"
+        build_data["force_include"][str(staged / "licenses")] = f"{RELEASE}.dist-info/licenses"
 
 
 def _build() -> Path:

@@ -29,9 +29,10 @@ endif()
 
 # library(NAME [ARGUMENT...]) takes the arguments of ExternalProject_Add.
 function(library name)
-  ExternalProject_Add(${name} ${${name}_source} PREFIX ${name} DOWNLOAD_DIR ${DOWNLOADS} DOWNLOAD_NO_PROGRESS ON
-    DOWNLOAD_EXTRACT_TIMESTAMP OFF LOG_DOWNLOAD ON LOG_CONFIGURE ON LOG_BUILD ON LOG_INSTALL ON
-    LOG_OUTPUT_ON_FAILURE ON USES_TERMINAL_BUILD ON CMAKE_ARGS ${common} ${ARGN})
+  ExternalProject_Add(${name} ${${name}_source} PREFIX ${name} DOWNLOAD_DIR ${DOWNLOADS}
+    DOWNLOAD_NO_PROGRESS ON DOWNLOAD_EXTRACT_TIMESTAMP OFF LOG_DOWNLOAD ON LOG_CONFIGURE ON
+    LOG_BUILD ON LOG_INSTALL ON LOG_OUTPUT_ON_FAILURE ON USES_TERMINAL_BUILD ON
+    CMAKE_ARGS ${common} ${ARGN})
   if(${name}_licences)
     set(folder ${prefix}/licenses/${name}-${${name}_version})
     ExternalProject_Add_Step(${name} licences DEPENDEES install WORKING_DIRECTORY <SOURCE_DIR>

@@ -24,6 +24,7 @@ _BENCHMARKS = [
     "language",
     "npu",
     "placement",
+    "platforms",
     "speed",
     "vision",
 ]
