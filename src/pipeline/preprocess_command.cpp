@@ -1,4 +1,3 @@
-
 #include "onnxquant/pipeline/commands.h"
 #include "onnxquant/support/text.h"
 #include "onnxquant/system/paths.h"

@@ -34,6 +34,15 @@ bool is_hidden(const std::string& name) {
   return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir";
 }
 
+std::string real_path_of(const std::string& path) {
+  try {
+    return os::real_path(path);
+  } catch (const os::Failure& failure) {
+    fail("cannot read ", quote(path), ": ",
+         failure.is_missing ? "there is no such file or folder" : failure.what());
+  }
+}
+
 /// Each after its key.
 std::set<std::pair<std::string, std::string>> sorted_names_in(const std::string& folder) {
   std::set<std::pair<std::string, std::string>> entries;
@@ -72,7 +81,7 @@ class Lister {
 
   void add_folder(const std::string& folder) {
     // Links may lead to a folder twice, or in a circle.
-    if (!seen_folders_.insert(os::identity_of(folder)).second) return;
+    if (!seen_folders_.insert(real_path_of(folder)).second) return;
     if (is_test_data_set(folder)) add_test_data(folder);
     for (const auto& [key, name] : sorted_names_in(folder)) {
       const std::string path = os::path_in(folder, name);
@@ -103,13 +112,7 @@ bool is_test_data_set(const std::string& folder) {
 
 FileListing list_files(const std::string& path) {
   Lister lister;
-  try {
-    os::real_path(path);
-  } catch (const os::Failure& failure) {
-    fail("cannot read ", quote(path), ": ",
-         failure.is_missing ? "there is no such file or folder" : failure.what());
-  }
-  lister.listing.is_folder = os::is_folder(path);
+  lister.listing.is_folder = os::is_folder(real_path_of(path));
   if (lister.listing.is_folder) {
     lister.add_folder(path);
   } else {

@@ -1,4 +1,3 @@
-
 #include "context.h"
 #include "onnxquant/io/datum_file.h"
 #include "onnxquant/system/paths.h"

@@ -1,7 +1,7 @@
 #include "onnxquant/support/staged_files.h"
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 #include "onnxquant/system/paths.h"
 
@@ -25,16 +25,15 @@ bool StagedFiles::holds(const std::string& path) const {
 
 void StagedFiles::commit(FunctionRef<void()> last_step) {
   for (const AtomicFile& file : files_) file.sync();
-  // In one order, so that two processes never wait for each other.
-  std::map<std::string, std::string> folders;
+  // Sorted, so that two processes never wait for each other.
+  std::set<std::string> folders;
   for (const AtomicFile& file : files_) {
-    const std::string folder = os::folder_of(os::absolute_path(file.path()));
-    folders.emplace(os::identity_of(folder), folder);
+    folders.insert(os::real_path(os::folder_of(os::absolute_path(file.path()))));
   }
   // A file, not the folder itself: NFS locks only what is open for writing, and the caller may be
   // running under `flock FOLDER`.
   std::list<os::FileLock> locks;
-  for (const auto& [identity, folder] : folders) {
+  for (const std::string& folder : folders) {
     locks.emplace_back(os::path_in(folder, ".onnxquant.lock"));
   }
 

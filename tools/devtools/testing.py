@@ -8,7 +8,7 @@ from .build import JOBS, build
 from .emulators import arm_python, can_run, launcher, write_script
 from .environment import PYTHON, REQUIREMENTS, install_requirements, run
 from .old_runtimes import SWEPT, TESTED, install_old_runtimes
-from .platforms import Platform
+from .platforms import ROOT, Platform
 
 _ON_EVERY_PLATFORM = ["platforms", "pipeline/test_cases.py", "pipeline/test_demo.py"]
 
@@ -18,7 +18,9 @@ def test_everything(preset: str) -> None:
     install_old_runtimes(TESTED)
     binary = build(["all"], preset)
     _ctest(binary.parent)
-    _pytest("--dist=loadfile", "--ignore=tests/python/platforms", ONNXQUANT_BINARY=str(binary))
+    leaks = f"suppressions='{ROOT / 'tests' / 'known_leaks.txt'}':print_suppressions=0"
+    settings = {"ONNXQUANT_BINARY": str(binary), "LSAN_OPTIONS": leaks}
+    _pytest("--dist=loadfile", "--ignore=tests/python/platforms", **settings)
 
 
 def sweep(networks: int) -> None:
