@@ -13,7 +13,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 sys.path.insert(0, str(Path(__file__).parent))
 
 from devtools.build import JOBS
-from devtools.environment import REQUIREMENTS
+from devtools.environment import pins_of
 from devtools.package import RELEASE, stage
 from devtools.platforms import PLATFORMS, ROOT, host
 
@@ -22,8 +22,7 @@ class BinaryHook(BuildHookInterface):  # type: ignore[type-arg]
     def dependencies(self) -> list[str]:
         if "ONNXQUANT_STAGED" in os.environ:
             return []
-        pins = [line.partition(";")[0] for line in REQUIREMENTS.read_text().splitlines()]
-        return [pin for pin in pins if pin.startswith(("cmake=", "ninja=", "ziglang="))]
+        return pins_of("cmake", "ninja", "ziglang")
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if "ONNXQUANT_STAGED" in os.environ:

@@ -46,8 +46,8 @@ std::unique_ptr<Model> load_first_of(const Model& decoder, const std::vector<std
   return nullptr;
 }
 
-/// No object if the file is absent or damaged. Hugging Face's repositories keep their models in a
-/// folder below it.
+/// No object if the file is absent or damaged, and an error if it may not be read. Hugging Face's
+/// repositories keep their models in a folder below it.
 Json read_json(const Model& decoder, std::string name) {
   const std::string folder = os::folder_of(path_of(decoder));
   if (!is_beside(decoder, name) && os::name_of(folder) == "onnx") name.insert(0, "../");

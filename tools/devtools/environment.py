@@ -6,6 +6,7 @@ which tools/requirements.txt brings the compiler.
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import platform
@@ -65,6 +66,7 @@ def run(*command: str | Path, extra: Mapping[str, str] | None = None) -> None:
     subprocess.run([program, *command[1:]], cwd=ROOT, env=environment, check=True)
 
 
+@functools.cache
 def find_zig() -> Path:
     """The compiler of the releases, which its Python package keeps off PATH."""
     install_requirements()
@@ -97,6 +99,12 @@ def install_toolchain() -> None:
     else:
         venv.create(PREFIX, with_pip=True)
     _mark_installed(_ENVIRONMENT_FILE)
+
+
+def pins_of(*packages: str) -> list[str]:
+    """As requirements.txt has them, without their markers."""
+    pins = [line.partition(";")[0] for line in REQUIREMENTS.read_text().splitlines()]
+    return [pin for pin in pins if pin.partition("=")[0] in packages]
 
 
 def install_requirements(file: Path = REQUIREMENTS) -> None:

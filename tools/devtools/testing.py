@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .build import JOBS, build
 from .emulators import arm_python, can_run, launcher, write_script
-from .environment import PYTHON, REQUIREMENTS, install_requirements, run
+from .environment import PYTHON, install_requirements, pins_of, run
 from .old_runtimes import SWEPT, TESTED, install_old_runtimes
 from .platforms import ROOT, Platform
 
@@ -43,8 +43,7 @@ def test_platform(platform: Platform) -> None:
         run("cmake", f"-DCMAKE_CROSSCOMPILING_EMULATOR={';'.join(emulator)}", binary.parent)
         binary = write_script(binary.with_name("emulated"), [*emulator, binary])
     if emulator and platform.name == "linux-aarch64":
-        pins = REQUIREMENTS.read_text().splitlines()
-        runtime = [pin for pin in pins if pin.startswith(("numpy=", "onnxruntime="))]
+        runtime = pins_of("numpy", "onnxruntime")
         settings["ONNXQUANT_PLATFORM_PYTHON"] = str(arm_python(runtime))
     _ctest(binary.parent)
     tests = [f"tests/python/{name}" for name in _ON_EVERY_PLATFORM]

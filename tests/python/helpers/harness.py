@@ -27,6 +27,12 @@ def onnxquant(*args, status=0, **options):
     return done
 
 
+def reference(*args):
+    """Runs this machine's everyday build, while another platform's is under test."""
+    command = [os.environ["ONNXQUANT_REFERENCE"], *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True, check=True)
+
+
 def make_model(text, opset=17, domains=None, **weights):
     """A model from a graph in ONNX's text syntax. Float weights become float32 initializers."""
     imports = ", ".join(f'"{name}": {v}' for name, v in {"": opset, **(domains or {})}.items())

@@ -2,12 +2,12 @@
 
 import json
 import os
-import subprocess
 import sys
 
 import pytest
 
-from harness import ROOT
+from costs import costs_with
+from harness import reference
 from quantized import Quantized, saturating_network
 
 
@@ -20,15 +20,13 @@ def python(platform):
 
 @pytest.fixture
 def arm_costs(tmp_path):
-    costs = json.loads((ROOT / "tests" / "data" / "costs" / "version-1.json").read_text())
-    (tmp_path / "arm.json").write_text(json.dumps(costs | {"cpu_kind": "arm"}))
-    return "--costs", tmp_path / "arm.json"
+    return costs_with(tmp_path, cpu_kind="arm")
 
 
 def measured(python, data, original, quantized):
     report = quantized.with_suffix(".bench.json")
     bench = ["bench", "--python", python, "--report", report, "--data", data, original, quantized]
-    subprocess.run([os.environ["ONNXQUANT_REFERENCE"], *bench], check=True)
+    reference(*bench)
     return json.loads(report.read_text())["measurement"]
 
 
@@ -43,10 +41,7 @@ def test_weights_without_the_margin_do_not_saturate(python, arm_costs, tmp_path)
 def test_ultraface_runs_as_integer_and_agrees(python, arm_costs, real_model, tmp_path, is_for_arm):
     source, out = real_model("ultraface"), tmp_path / "out.onnx"
     flags = [*(arm_costs if is_for_arm else ()), "--calib", source / "calib"]
-    subprocess.run(
-        [os.environ["ONNXQUANT_REFERENCE"], "static", *flags, source / "model.onnx", out],
-        check=True,
-    )
+    reference("static", *flags, source / "model.onnx", out)
     found = measured(python, source / "calib", source / "model.onnx", out)
     assert found["integer_layer_count"] == found["planned_layer_count"] >= 40
     assert found["verification"]["agreement"] >= 97

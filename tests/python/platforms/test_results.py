@@ -11,17 +11,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from harness import ROOT, SHARED, onnxquant, run_ort, save_model, save_samples, sqnr_db
+from harness import ROOT, SHARED, onnxquant, reference, run_ort, save_model, save_samples, sqnr_db
 from quantized import network, residual_network
 
 pytestmark = pytest.mark.usefixtures("platform")
 
 DEMO = ROOT / "models" / "demo"
-
-
-def reference(*args):
-    command = [os.environ["ONNXQUANT_REFERENCE"], *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, check=True)
 
 
 def score(folder, model):

@@ -5,20 +5,11 @@ import sys
 
 import pytest
 
-from harness import ROOT, onnxquant, save_model
+from costs import STORED, costs_with
+from harness import onnxquant, save_model
 from quantized import Quantized, network, residual_network, saturating_network, weights
 
-STORED = ROOT / "tests" / "data" / "costs" / "version-1.json"
 STORED_SPEEDUP = 1.7
-
-
-def costs_with(folder, int8_factor=1, **members):
-    """The stored costs, for a CPU on which integer kernels take so many times as long."""
-    costs = json.loads(STORED.read_text()) | members
-    for rates in costs["int8"].values():
-        rates |= {amount: rate * int8_factor for amount, rate in rates.items()}
-    (folder / "costs.json").write_text(json.dumps(costs))
-    return "--costs", folder / "costs.json"
 
 
 def test_a_profile_covers_the_kernels_and_gives_one_result(tmp_path_factory):
