@@ -112,12 +112,18 @@ bool Layer::is_depthwise() const {
   return groups > 1 && groups == input_channels && groups == output_channels;
 }
 
+bool Layer::is_plain_product() const {
+  return kind == Kind::kMatrix && input_axis == -1 && weight->constant()->rank() == 2;
+}
+
+float Layer::alpha() const { return gemm_factor(*node, "alpha"); }
+
 Tensor Layer::float_weights() const {
   Tensor weights = weight->constant()->cast(DataType::kFloat);
-  const float alpha = gemm_factor(*node, "alpha");
-  if (alpha == 1) return weights;
+  const float factor = alpha();
+  if (factor == 1) return weights;
   weights = weights.clone();
-  for (float& value : weights.mutable_values<float>()) value *= alpha;
+  for (float& value : weights.mutable_values<float>()) value *= factor;
   return weights;
 }
 

@@ -32,6 +32,14 @@ Node* only_local_user(const Value& value) {
   return user && !user->is_sink() && &user->graph() == &value.graph() ? user : nullptr;
 }
 
+bool is_elementwise(const Node& node) {
+  if (node.outputs().size() != 1 || !node.output() || !find_operator(node)) return false;
+  return is_one_of(node, {"Add", "Cast", "Clip", "Div", "Elu", "Erf", "Gelu", "HardSigmoid",
+                          "LeakyRelu", "Mul", "Pow", "Reciprocal", "Relu", "Sigmoid", "Softplus",
+                          "Sqrt", "Sub", "Sum", "Tanh"}) ||
+         (node.domain == "com.microsoft" && node.op_type.ends_with("Gelu"));
+}
+
 bool may_be_float(const Value* value) {
   return value && (is_floating(value->type.element) || value->type.element == DataType::kUndefined);
 }

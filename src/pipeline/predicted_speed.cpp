@@ -25,13 +25,13 @@ void name_cpus(Report& report, const Target& target, const QuantOptions& options
 
 }  // namespace
 
-void predict_speed(Report& report, const Tuned& tuned, const QuantOptions& options) {
-  const Model& model = *tuned.model;
+void predict_speed(Report& report, const Model& model, const Tuned& tuned,
+                   const QuantOptions& options) {
   const Target& target = *tuned.plan.target;
   if (target.costs_for(options).empty()) return;
   const bool was_loose = target.overrides_weights && has_overridable_weights(report.input_path);
   const auto predict = [&](const Workload& workload) {
-    return predict_speedup(model, tuned.plan, options, workload, was_loose);
+    return predict_speedup(model, *tuned.model, tuned.plan, options, workload, was_loose);
   };
   if (const std::optional<DecoderRuns> runs = decoder_runs(model)) {
     report.predicted_speedup = predict(workload_of(model, runs->step));

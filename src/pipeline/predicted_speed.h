@@ -5,8 +5,9 @@
 
 namespace onnxquant {
 
-/// Adds the predicted speed-up, and the CPUs that it is for. Call it before emit() changes the
-/// model.
-void predict_speed(Report& report, const Tuned& tuned, const QuantOptions& options);
+/// Adds the predicted speed-up over the float `model`, and the CPUs that it is for. Call it before
+/// emit() changes the tuned one.
+void predict_speed(Report& report, const Model& model, const Tuned& tuned,
+                   const QuantOptions& options);
 
 }  // namespace onnxquant

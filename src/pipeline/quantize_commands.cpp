@@ -7,6 +7,7 @@
 #include "onnxquant/pipeline/commands.h"
 #include "onnxquant/pipeline/setting_values.h"
 #include "onnxquant/quant/emit/emit.h"
+#include "onnxquant/quant/emit/picked_rows.h"
 #include "onnxquant/quant/plan/selection.h"
 #include "onnxquant/quant/targets/targets.h"
 #include "onnxquant/quant/tune/int8_cache.h"
@@ -29,8 +30,16 @@ using Tuner = FunctionRef<Tuned(const Model&, SampleRoles&, Report&)>;
 void check_request(const QuantizeRequest& request) {
   require<UsageError>(!request.quant.keep_sqnr_db || request.quant.effort != Effort::kFast,
                       "--keep-sqnr needs more passes over the samples than --effort fast makes");
-  require<UsageError>(target_for(request.quant).name == "onnxruntime" || !request.int8_cache,
+  require<UsageError>(target_for(request.quant).runs_int8_cache || !request.int8_cache,
                       "only --target onnxruntime runs --kv-cache int8");
+}
+
+void trim_and_predict(Report& report, Tuned& tuned, const QuantOptions& options) {
+  const std::unique_ptr<Model> whole = tuned.model->clone();
+  if (const int64_t layers = compute_only_picked_rows(*tuned.model, tuned.plan)) {
+    report.techniques.push_back("only the token that is read in " + counted(layers, "layer"));
+  }
+  predict_speed(report, *whole, tuned, options);
 }
 
 Report quantize(std::string_view command, const QuantizeRequest& request, Outputs& outputs,
@@ -54,7 +63,7 @@ Report quantize(std::string_view command, const QuantizeRequest& request, Output
   report.techniques = tuned.techniques;
   report.repair = tuned.repair;
   describe_plan(report, *tuned.model, tuned.plan);
-  predict_speed(report, tuned, request.quant);
+  trim_and_predict(report, tuned, request.quant);
   const std::unique_ptr<Model> source = request.rank_layers ? tuned.model->clone() : nullptr;
   emit(*tuned.model, tuned.plan);
   tuned.plan = {};

@@ -83,6 +83,16 @@ Value* grouped(Net& net) {
   return net.conv(net.activate(net.conv(x, outputs, window, net.pick({1, 1, 2}), groups)), 16);
 }
 
+Value* wide_groups(Net& net) {
+  const int64_t groups = net.pick({2, 3, 4});
+  const int64_t inputs = net.pick({24, 40, 60, 100, 200});
+  const int64_t outputs = net.pick({20, 40, 50, 100});
+  const int64_t window = inputs > 40 ? 1 : net.pick({1, 3});
+  Value* x = picture(net, 16, 2 * groups * inputs * (outputs * window * window + 100));
+  x = net.activate(net.conv(x, groups * inputs));
+  return ending(net, net.conv(x, groups * outputs, window, 1, groups));
+}
+
 Value* detection_heads(Net& net) {
   const int64_t channels = net.pick({32, 64, 128});
   const int64_t outputs = net.pick({1, 4, 6, 10, 21, 66, 85});
@@ -147,7 +157,9 @@ Value* pyramid(Net& net) {
   Value* x =
       net.activate(net.conv(picture(net, channels, channels * (channels + 300) * 3), channels));
   Value* y = net.pool(net.pick<Name>({"MaxPool", "AveragePool"}), x, 2, 2);
-  y = enlarge(net, net.activate(net.conv(y, channels)));
+  y = net.activate(net.conv(y, channels));
+  // A Slice leaves the channels out of their blocks.
+  y = enlarge(net, net.toss() ? y : net.channels(y, 0, channels - 4));
   if (net.toss()) return ending(net, net.conv(enlarge(net, net.conv(y, 16, 1, 2)), 16));
   return ending(net, net.conv(net.join({x, y}), 16));
 }
@@ -300,6 +312,7 @@ constexpr auto kFamilies = std::to_array<ProbeFamily>({
     {stem},
     {grouped},
     {grouped},
+    {wide_groups},
     {detection_heads},
     {inverted_residual},
     {shuffle},

@@ -28,12 +28,14 @@ constexpr int kPasses = 3;
 
 using Layers = ProbeFamily::Layers;
 
-/// Costs by which a convolution is widened wherever it can be, or nowhere.
-Costs steering_costs(const std::string& target, bool widens) {
+/// Costs by which a layer is rewritten wherever it can be, or nowhere.
+Costs steering_costs(const std::string& target, bool rewrites) {
+  using enum Kernel;
   auto table = std::make_shared<CostTable>(target);
-  for (const Kernel kernel : {Kernel::kUnfolded, Kernel::kGrouped, Kernel::kWiden}) {
+  for (const Kernel kernel :
+       rewrites ? std::vector{kUnfolded, kGrouped, kMatrix, kRow} : std::vector{kWiden}) {
     table->rates[static_cast<size_t>(Arithmetic::kInt8)][static_cast<size_t>(kernel)] =
-        Work{.calls = widens != (kernel == Kernel::kWiden) ? 1.0 : 0.0};
+        Work{.calls = 1};
   }
   return table;
 }

@@ -49,8 +49,12 @@ struct Layer {
 
   /// Several groups, each with one input and one output channel.
   bool is_depthwise() const;
+  /// One matrix, which multiplies the last axis of the input.
+  bool is_plain_product() const;
   bool is_grouped_transpose() const { return kind == Kind::kConvTranspose && groups > 1; }
-  /// As float32 in the weight's own shape, with a Gemm's alpha multiplied in.
+  /// A Gemm's factor on the product, and 1 for any other layer.
+  float alpha() const;
+  /// As float32 in the weight's own shape, with that multiplied in.
   Tensor float_weights() const;
   /// One for each output channel, with a Gemm's beta multiplied in; zeros if there is no bias.
   std::vector<float> float_bias() const;

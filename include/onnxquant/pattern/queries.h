@@ -17,6 +17,9 @@ bool is_made_by(const Value* value, std::string_view op_type);
 /// The node of the only use if that is in the value's own graph, or null.
 Node* only_local_user(const Value& value);
 
+/// Whether it is one of the usual functions that go element by element, over broadcast operands.
+bool is_elementwise(const Node& node);
+
 /// Also true if its type is unknown. False for null.
 bool may_be_float(const Value* value);
 /// Whether it makes floats, and is not a conversion from integers or a holder of subgraphs.

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "emit_stages.h"
 #include "onnxquant/ops/strides.h"
@@ -43,6 +44,7 @@ class LayerWriter {
     if (scheme_.rewrite == Rewrite::kRepeatInputChannels) repeat_input_channels();
     if (layer_.is_grouped_transpose() && planned_.is_per_channel())
       return write_grouped_transpose();
+    if (scheme_.rewrite == Rewrite::kAsConvolution) return write_as_convolution();
     dequantize(integers(weights, layer_.is_transposed), scale_tensor(),
                axis_attribute(layer_.is_transposed ? 1 : layer_.weight_axis));
     if (has_bias() || scheme_.rewrite == Rewrite::kZeroBias) {
@@ -130,6 +132,42 @@ class LayerWriter {
     Value& result =
         Writer::after(*node_.output()).append("Mul", *node_.output(), factors, "_unscaled");
     append_bias(result);
+  }
+
+  /// The rows of a matrix become a batch of pictures with one pixel.
+  void write_as_convolution() const {
+    const int rank = node_.is("Gemm") ? 2 : static_cast<int>(node_.output()->type.shape->size());
+    Shape shape(std::max(rank, 3), 1);
+    shape[0] = layer_.output_channels;
+    shape[1] = layer_.input_channels;
+    const Tensor rows = layer_.weight_axis == 0 ? steps_ : transpose(steps_, {1, 0});
+    dequantize(integers(rows.reshaped(shape), false), scale_tensor(), axis_attribute(0));
+    if (has_bias()) node_.set_input(2, &float_bias());
+    node_.op_type = "Conv";
+    node_.attributes = {};
+
+    Value& pixels = *node_.output();
+    if (Node* add = layer_.bias_add) {
+      add->output()->hand_over_to(pixels);
+      add->graph().remove_node(*add);
+    }
+    const auto rearranged = [&](const Writer& writer, Value& value, bool is_input) -> Value& {
+      const std::string name = cat(value.name(), "_channels_first");
+      if (rank == 2) {
+        Value& axis = writer.constant(cat(name, "_axis"), Tensor::vector(Shape{2}));
+        return writer.add(is_input ? "Unsqueeze" : "Squeeze", {&value, &axis}, name, kFloat);
+      }
+      Shape order(rank);
+      std::iota(order.begin(), order.end(), 0);
+      std::rotate(order.begin() + 1, is_input ? order.end() - 1 : order.begin() + 2, order.end());
+      return writer.add("Transpose", {&value}, name, kFloat, {{"perm", order}});
+    };
+    node_.set_input(0, &rearranged(here_, *node_.input(0), true));
+    Value& result = rearranged(Writer::after(pixels), pixels, false);
+    pixels.hand_over_to(result);
+    result.producer()->set_input(0, &pixels);
+    pixels.type.shape.reset();
+    pixels.declared = {};
   }
 
   Value& restored_weights() const {

@@ -31,16 +31,12 @@ int64_t row_count(const Layer& layer) { return layer.weight->constant()->dim(lay
 int64_t row_length(const Layer& layer) {
   return layer.weight->constant()->dim(1 - layer.weight_axis);
 }
-float alpha_of(const Layer& layer) {
-  return layer.node->is("Gemm") ? layer.node->attributes.get_float("alpha", 1) : 1;
-}
-
 /// For each input, the weights of some rows. What is not finite counts as 0.
 std::vector<Lanes> gather(const Layer& layer, int64_t begin, int64_t end) {
   Tensor part =
       slice_axis(*layer.weight->constant(), layer.weight_axis, begin, end).cast(DataType::kFloat);
   if (layer.weight_axis == 0) part = transpose(part, {1, 0});
-  const float alpha = alpha_of(layer);
+  const float alpha = layer.alpha();
   std::vector<Lanes> weights(row_length(layer));
   const float* from = part.data<float>();
   for (Lanes& input : weights) {
@@ -238,7 +234,7 @@ void evict(const BlockWeights& blocks) {
 }  // namespace
 
 RowsKey rows_key(const Layer& layer) {
-  return {layer.weight->id(), layer.weight_axis, alpha_of(layer)};
+  return {layer.weight->id(), layer.weight_axis, layer.alpha()};
 }
 
 std::vector<float> input_weight_sizes(std::span<const Layer> layers) {
@@ -282,7 +278,7 @@ Tensor dequantized_blocks(const Layer& layer, const Format& format, const BlockW
   const int64_t length = row_length(layer);
   const int64_t padded = blocks.integers.dim(1);
   const bool is_by_row = (layer.weight_axis == 0) != layer.is_transposed;
-  const float share = alpha_of(layer) == 0 ? 0 : 1 / alpha_of(layer);
+  const float share = layer.alpha() == 0 ? 0 : 1 / layer.alpha();
   const Tensor scales = blocks.scales.cast(DataType::kFloat);
   Tensor result = Tensor::uninitialized(DataType::kFloat,
                                         is_by_row ? Shape{rows, length} : Shape{length, rows});

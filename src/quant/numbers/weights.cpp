@@ -298,7 +298,7 @@ Tensor dequantized_weights(const Layer& layer, const NodePlan& planned, const Pl
   if (planned.has_blocks())
     return dequantized_blocks(layer, *planned.scheme->weight, planned.blocks);
   const WeightWalk walk(layer);
-  const float alpha = layer.node->is("Gemm") ? layer.node->attributes.get_float("alpha", 1) : 1;
+  const float alpha = layer.alpha();
   const QuantizedWeights& weights = planned.weights[layer.weight_index > 1 ? 1 : 0];
   std::vector<float> scales = weights.scales;
   scales.resize(walk.channels, weights.scales[0]);

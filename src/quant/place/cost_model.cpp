@@ -16,7 +16,7 @@ constexpr int64_t kWideBlock = 16;
 constexpr double kOwnCacheBytes = 1 << 20;
 /// Weights start to leave the shared cache at the first size, and at the second none stay.
 constexpr double kCachedBytes = 4 << 20;
-constexpr double kUncachedBytes = 32 << 20;
+constexpr double kUncachedBytes = 64 << 20;
 /// For an axis of which nothing is known.
 constexpr double kTypicalLength = 64;
 
@@ -56,6 +56,11 @@ Kernel convolution_kernel(const Layer& layer, bool integer) {
   return inputs % 4 == 0 ? dense : kUnfolded;
 }
 
+bool has_ragged_groups(const Layer& layer) {
+  const int64_t block = kNarrowBlock * layer.groups;
+  return layer.input_channels % block != 0 || layer.output_channels % block != 0;
+}
+
 Layer rewritten(Layer layer, Rewrite rewrite) {
   if (rewrite == Rewrite::kPadInputChannels)
     layer.input_channels = round_up(layer.input_channels, 4);
@@ -63,6 +68,32 @@ Layer rewritten(Layer layer, Rewrite rewrite) {
     layer.input_channels = layer.groups = layer.output_channels;
   }
   return layer;
+}
+
+/// Most runtimes fail to convolve an empty picture, and the data may leave a model without boxes.
+/// Weights that others read too would be stored twice.
+bool can_be_convolution(const Layer& layer) {
+  constexpr size_t kHighestRank = 5;
+  const std::optional<Dims>& dims = layer.node->output()->type.shape;
+  const auto is_given = [](const Dim& dim) {
+    return std::ranges::all_of(dim.symbols(), [](const DimSymbol* symbol) {
+      return symbol->source == DimSymbol::Source::kInput;
+    });
+  };
+  return layer.is_plain_product() && !layer.is_transposed && layer.weight->only_user() && dims &&
+         dims->size() >= 2 && dims->size() <= kHighestRank &&
+         std::all_of(dims->begin() + 1, dims->end() - 1, is_given);
+}
+
+Rewrite other_form(const Layer& layer, const QuantOptions& options) {
+  if (given_scale(*layer.input)) return Rewrite::kNone;
+  if (can_be_convolution(layer)) return Rewrite::kAsConvolution;
+  if (layer.kind != Layer::Kind::kConv || layer.is_depthwise()) return Rewrite::kNone;
+  if (layer.groups > 1 && layer.groups == layer.input_channels)
+    return Rewrite::kRepeatInputChannels;
+  // Only x86's kernels take input channels in fours.
+  const bool pads = layer.groups == 1 && layer.input_channels % 4 != 0 && !is_for_arm(options);
+  return pads ? Rewrite::kPadInputChannels : Rewrite::kNone;
 }
 
 double product_of(const std::vector<int64_t>& numbers) {
@@ -208,6 +239,7 @@ Bill CostModel::convolution(const Layer& original, bool integer, Rewrite rewrite
       .calls = 1,
       .products = products,
       .padding = products_in_blocks(kWideBlock) - products,
+      .ragged = kernel == kGrouped && has_ragged_groups(layer) ? products : 0,
       .edges = layer.taps > 1 ? products / std::sqrt(std::max(positions, 1.0)) : 0,
       .inputs = inputs,
       .outputs = outputs,
@@ -234,21 +266,27 @@ bool CostModel::knows_sizes(const std::vector<Unit>& units) const {
   });
 }
 
+Bill CostModel::integer_layer(const Layer& layer, Rewrite rewrite) const {
+  if (layer.kind != Layer::Kind::kMatrix) return convolution(layer, true, rewrite);
+  if (rewrite != Rewrite::kAsConvolution) return {product(layer, Arithmetic::kInt8)};
+  Bill bill = convolution(layer, true, Rewrite::kNone, kPointwise);
+  const double moved = bill[0].work.inputs + bill[0].work.outputs;
+  // Only with fixed sizes does the runtime see that the Transposes undo its own change of layout.
+  const bool is_fixed = constant_dims(*layer.node->output()->type.shape).has_value();
+  bill.push_back({kTranspose,
+                  arithmetic_of(is_fixed),
+                  {.calls = 2, .outputs = is_fixed ? 0 : moved, .strided = moved},
+                  bill[0].times});
+  return bill;
+}
+
 Rewrite CostModel::fastest_form(const Layer& layer) const {
-  if (layer.kind != Layer::Kind::kConv || layer.is_depthwise() || given_scale(*layer.input)) {
-    return Rewrite::kNone;
-  }
-  Rewrite other = Rewrite::kNone;
-  // Only x86's kernels take input channels in fours.
-  if (layer.groups == 1 && layer.input_channels % 4 != 0 && !is_for_arm(given_.options))
-    other = Rewrite::kPadInputChannels;
-  if (layer.groups > 1 && layer.groups == layer.input_channels)
-    other = Rewrite::kRepeatInputChannels;
+  const Rewrite other = other_form(layer, given_.options);
   if (std::ranges::count(given_.target.rewrites, other) == 0) return Rewrite::kNone;
   // The plain form is what other tools write, so no CPU may lose by the other.
-  const Bill plain = convolution(layer, true, Rewrite::kNone);
-  const Bill widened = convolution(layer, true, other);
-  const auto gains = [&](const Costs& cpu) { return cpu->time(widened) < cpu->time(plain); };
+  const Bill plain = integer_layer(layer, Rewrite::kNone);
+  const Bill changed = integer_layer(layer, other);
+  const auto gains = [&](const Costs& cpu) { return cpu->time(changed) < cpu->time(plain); };
   return !cpus_.empty() && std::ranges::all_of(cpus_, gains) ? other : Rewrite::kNone;
 }
 
@@ -355,13 +393,12 @@ Bill CostModel::as_integer(const Unit& unit) const {
   if (unit.is_table()) return {};
   if (unit.role == Role::kRecurrent) return recurrence(*unit.node, Arithmetic::kInt8);
   if (!unit.layer) return other_operator(unit, true);
-  if (is_convolution(unit)) return convolution(*unit.layer, true, fastest_form(*unit.layer));
-  return {product(*unit.layer, Arithmetic::kInt8)};
+  return integer_layer(*unit.layer, fastest_form(*unit.layer));
 }
 
 Bill CostModel::as_planned(const Unit& unit, const Scheme& scheme) const {
   if (scheme.mode == Mode::kStatic) {
-    return is_convolution(unit) ? convolution(*unit.layer, true, scheme.rewrite) : as_integer(unit);
+    return unit.layer ? integer_layer(*unit.layer, scheme.rewrite) : as_integer(unit);
   }
   if (scheme.mode == Mode::kDynamic) {
     Bill bill = as_integer(unit);
@@ -391,11 +428,8 @@ Bill CostModel::with_loose_weights(const Unit& unit) const {
 Charge CostModel::surcharge_after_integers(const Unit& reader, const Value& value) const {
   const Node& node = *reader.node;
   const double trips = seen_.trips(value);
-  if (node.is("Resize") && !reader.outputs.empty()) {
-    return {operator_kernel(reader, false),
-            Arithmetic::kFloat,
-            {.windows = seen_.elements(*reader.outputs[0])},
-            trips};
+  if (node.is("Resize") && !interpolates(reader) && !reader.outputs.empty()) {
+    return {kResize, Arithmetic::kFloat, {.windows = seen_.elements(*reader.outputs[0])}, trips};
   }
   const bool is_part = fusions_[node.id()] == Fusion::kPart;
   if (value.only_user() || !(is_part || node.is("Sigmoid"))) return {};
@@ -428,6 +462,10 @@ Layout CostModel::layout(const Unit& unit) {
                        unit.role == Role::kClamps || unit.role == Role::kAverages ||
                        unit.role == Role::kJoins || node.is("MaxPool") || node.is("Resize");
   return follows ? Layout::kAny : Layout::kPlain;
+}
+
+bool CostModel::interpolates(const Unit& unit) {
+  return unit.node->is("Resize") && operator_kernel(unit, false) == kInterpolate;
 }
 
 bool CostModel::is_blocked(const Unit& unit) {

@@ -52,12 +52,15 @@ class CostModel {
   static Layout layout(const Unit& unit);
   /// Whether, as float, it can work on blocks of channels.
   static bool is_blocked(const Unit& unit);
+  /// Whether it is a Resize that is slow only with its channels first and not in blocks.
+  static bool interpolates(const Unit& unit);
 
  private:
   double streamed_share(Arithmetic arithmetic) const;
   Charge product(const Layer& layer, Arithmetic arithmetic) const;
   Bill convolution(const Layer& layer, bool integer, Rewrite rewrite,
                    std::optional<Kernel> forced = {}) const;
+  Bill integer_layer(const Layer& layer, Rewrite rewrite) const;
   Bill recurrence(Node& node, Arithmetic arithmetic) const;
   Bill attention(const Node& node) const;
   Bill other_operator(const Unit& unit, bool integer) const;

@@ -99,7 +99,8 @@ void Timing::add_free_layout(State& state, bool is_forced) {
   state.channels_last = cut_.add_choice();
   state.unblocked = CostModel::is_blocked(unit) ? cut_.add_choice() : kYes;
   cut_.imply(state.integer, state.unblocked);
-  pay_if(state.unblocked, state.integer, costs_.unblocked_surcharge(unit));
+  pay_if(state.unblocked, CostModel::interpolates(unit) ? state.channels_last : state.integer,
+         costs_.unblocked_surcharge(unit));
   const Value* greatest = nullptr;
   for (const int index : unit.data_inputs) {
     const Value* input = unit.node->input(index);
@@ -152,6 +153,9 @@ void Timing::add_borders(const Value& value, const State& writer) {
     pay_if(is_written, is_read.back(), costs_.pass(Kernel::kConvert, false, value));
     if (reader.unit && is_written != kNo)
       pay_if(is_written, is_read.back(), costs_.surcharge_after_integers(*reader.unit, value));
+    // It hands their layout through a Resize only to other integers.
+    if (writer.unit && CostModel::interpolates(*writer.unit))
+      cut_.imply(writer.channels_last, is_read.back());
     channels_last.push_back(reader.channels_last);
     // A float convolution on a few channels reads the plain layout.
     const bool reads_plain =

@@ -199,10 +199,8 @@ class Covariances {
 
 /// Weights that several layers share must come out the same for each, to be stored once.
 bool takes_gptq(const Layer& layer) {
-  const bool is_matrix = layer.kind == Layer::Kind::kMatrix && layer.input_axis == -1 &&
-                         layer.weight->constant()->rank() == 2;
   const bool is_conv = layer.kind == Layer::Kind::kConv && layer.taps <= kMostTaps;
-  return (is_matrix || is_conv) && layer.weight->only_user();
+  return (layer.is_plain_product() || is_conv) && layer.weight->only_user();
 }
 
 class Surveyor : public Observer {

@@ -148,7 +148,7 @@ def test_an_excluded_product_between_pairs_stays_float(tmp_path):
     ("middle", "kernel"),
     [
         ("b = AveragePool<kernel_shape = [3, 3], dilations = [1, 1]>(a)", "AveragePool"),
-        ("b = Softmax<axis = 1>(a)", "Softmax"),
+        ("b = Softmax(a)", "Softmax"),
     ],
 )
 def test_operators_that_are_slow_as_integer_stay_float(tmp_path, middle, kernel):
@@ -323,3 +323,20 @@ def test_a_partly_quantized_model_is_finished(tmp_path):
     result = Quantized(tmp_path, (partly.model, partly.samples))
     assert result.kernels()["QLinearConv"] == 4
     assert result.sqnr() > 28
+
+
+@pytest.mark.parametrize("opset", [13, 18])
+@pytest.mark.parametrize(("axis", "is_spelt_out"), [(1, True), (-3, True), (2, False), (3, False)])
+def test_a_softmax_across_planes_is_spelt_out(tmp_path, opset, axis, is_spelt_out):
+    body = f"a = Conv(x, w)  b = Mul(a, gain)  y = Softmax<axis = {axis}>(b)"
+    constants = {"w": weights(24, 16, 1, 1), "gain": 1.5}
+    source = network([2, 16, 12, 12], body, declared="B,16,H,W", opset=opset, **constants)
+    result = Quantized(tmp_path, source)
+    assert ("Softmax" not in result.kernels()) == is_spelt_out
+    assert result.sqnr() > 28
+    assert run_ort(result.path, [{"x": np.zeros((0, 16, 3, 3), "f")}])[0]["y"].shape == (
+        0,
+        24,
+        3,
+        3,
+    )

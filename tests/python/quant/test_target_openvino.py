@@ -3,9 +3,10 @@
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
-from harness import run_ort, sqnr_db
+from harness import ROOT, run_ort, sqnr_db
 from quantized import Quantized, network, residual_network, weights
 
 LAYERS = ("Convolution", "Deconvolution", "FullyConnected", "MatMul")
@@ -89,3 +90,63 @@ def test_activations_and_the_residual_add_fuse_into_the_convolutions(core, tmp_p
     result = Quantized(tmp_path, residual_network(), "--target", "openvino")
     _, types, _ = run_openvino(core, result)
     assert "Eltwise" not in types
+
+
+def test_a_depthwise_layer_with_a_multiplier_becomes_a_true_one(core, tmp_path):
+    body = "a = Conv(x, w) r = Relu(a) b = Conv<group = 64>(r, many) y = Conv(b, back)"
+    constants = {"many": weights(256, 1, 3, 3), "back": weights(16, 256, 1, 1)}
+    source = network([1, 16, 40, 40], body, w=weights(64, 16, 1, 1), **constants)
+    result = Quantized(tmp_path, source, "--target", "openvino")
+    assert onnx.helper.get_node_attr_value(result.node("b"), "group") == 256
+    precisions, _, sqnr = run_openvino(core, result)
+    assert precisions[1] == "u8"
+    assert sqnr > 28
+
+
+def without_vnni():
+    return "--costs", ROOT / "src" / "quant" / "targets" / "openvino" / "costs_avx2.json"
+
+
+def products(shape, declared=None, between="b = Add(a, bias) t = Tanh(b)"):
+    body = f"a = MatMul(x, w) {between} y = MatMul(t, v)"
+    constants = {"w": weights(512, 1024), "v": weights(1024, 256), "bias": weights(1024)}
+    return network([*shape, 512], body, declared=declared, **constants)
+
+
+def gemms():
+    body = "a = Gemm<transB = 1, alpha = 0.5>(x, w, bias) t = Tanh(a) y = Gemm(t, v, x)"
+    w, v = weights(1024, 512, fan_in=512), weights(1024, 512)
+    return network([8, 512], body, declared="B,512", w=w, v=v, bias=weights(1024))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        products([2, 40]),
+        products([2, 40], "B,S,512"),
+        products([1, 6, 7], between="t = Add(a, bias)"),
+        gemms(),
+    ],
+    ids=["tokens", "any tokens", "pixels", "rows"],
+)
+def test_without_vnni_a_product_is_a_convolution(core, tmp_path, source):
+    result = Quantized(tmp_path, source, "--target", "openvino", *without_vnni())
+    precisions, types, sqnr = run_openvino(core, result)
+    assert (types.count("Convolution"), precisions) == (2, ["u8", "u8"])
+    assert min(sqnr, result.sqnr()) > 30
+    assert result.report["predicted_speedup"] > 1.2
+
+
+def test_a_product_stays_one_for_any_cpu(tmp_path):
+    result = Quantized(tmp_path, products([2, 40]), "--target", "openvino")
+    assert (result.operators["MatMul"], result.operators["Conv"]) == (2, 0)
+
+
+def test_rows_that_the_data_chooses_may_be_none(tmp_path):
+    body = """top = ReduceMax<axes = [0, 2], keepdims = 0>(x) is_kept = Greater(top, zero)
+        kept = Compress<axis = 1>(x, is_kept) y = MatMul(kept, w)"""
+    source = network([1, 64, 512], body, w=weights(512, 1024), zero=0.0)
+    result = Quantized(
+        tmp_path, source, "--target", "openvino", "--prefer", "size", *without_vnni()
+    )
+    assert run_ort(result.path, [{"x": -np.ones((1, 64, 512), "f")}])[0]["y"].shape == (1, 0, 1024)

@@ -85,6 +85,8 @@ struct Work {
   double products = 0;
   /// The products of channels that only fill up a block.
   double padding = 0;
+  /// The products of groups whose channels do not come in whole blocks.
+  double ragged = 0;
   /// The products at the ends of a picture's rows.
   double edges = 0;
   double inputs = 0;
@@ -111,6 +113,7 @@ inline constexpr auto kAmounts = std::to_array<Amount>({
     {"calls", &Work::calls},
     {"products", &Work::products},
     {"padding", &Work::padding},
+    {"ragged", &Work::ragged},
     {"edges", &Work::edges},
     {"inputs", &Work::inputs},
     {"outputs", &Work::outputs},

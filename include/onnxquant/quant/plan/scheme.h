@@ -40,6 +40,8 @@ enum class Rewrite {
   kPadInputChannels,
   /// A depthwise convolution with a multiplier reads each channel several times.
   kRepeatInputChannels,
+  /// A matrix product becomes a convolution with one tap, between two Transposes.
+  kAsConvolution,
   /// A MatMul without a bias gets one of zeros.
   kZeroBias,
   /// A HardSigmoid becomes an Add, whose result the output's range clamps.

@@ -57,7 +57,7 @@ struct Target {
   /// fit do, from the cheapest to the safest.
   /// Asking for float8 leaves only its rules.
   std::vector<OpRule> rules;
-  /// The forms of a convolution that the cost model may choose.
+  /// The forms of a layer that the cost model may choose.
   std::vector<Rewrite> rewrites;
   /// Whether an Add fuses into the convolution that makes one of its inputs, so that only the other
   /// input is quantized.
@@ -68,6 +68,8 @@ struct Target {
   bool computes_in_half = false;
   /// Whether it runs com.microsoft's MultiHeadAttention, so that fused attention can stay fused.
   bool keeps_attention = false;
+  /// Whether its GroupQueryAttention takes keys and values as int8.
+  bool runs_int8_cache = false;
   /// Whether it compiles a graph of fixed shapes as a whole, as an NPU does. Then every node that
   /// has a rule is integer, and the choice that is left is among the rules.
   bool takes_whole_graphs = false;

@@ -28,14 +28,9 @@ struct Block {
   std::vector<Value*> inner;
 };
 
-bool is_elementwise(const Node& node) {
-  if (node.outputs().size() != 1 || !node.output()) return false;
-  if (is_one_of(node, {"QuantizeLinear", "DequantizeLinear"})) {
-    return node.constant_input(1) && node.constant_input(1)->size() == 1;
-  }
-  return is_one_of(node, {"Add", "Clip", "Div", "Elu", "Erf", "Gelu", "HardSigmoid", "LeakyRelu",
-                          "Mul", "Pow", "Relu", "Sigmoid", "Softplus", "Sub", "Sum", "Tanh"}) ||
-         (node.domain == "com.microsoft" && node.op_type.ends_with("Gelu"));
+bool is_whole_conversion(const Node& node) {
+  return is_one_of(node, {"QuantizeLinear", "DequantizeLinear"}) && node.output() &&
+         node.constant_input(1) && node.constant_input(1)->size() == 1;
 }
 
 std::optional<Block> find_block(const BiasedProduct& up) {
@@ -45,7 +40,7 @@ std::optional<Block> find_block(const BiasedProduct& up) {
     if (i == kMostInnerValues) return {};
     for (const auto& [node, index] : block.inner[i]->uses()) {
       if (&node->graph() != &up.add->graph()) return {};
-      if (is_elementwise(*node)) {
+      if (is_elementwise(*node) || is_whole_conversion(*node)) {
         if (between.insert(node).second) block.inner.push_back(node->output());
         continue;
       }

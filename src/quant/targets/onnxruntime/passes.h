@@ -25,6 +25,9 @@ std::string n_bits_requirement(const Plan& plan);
 /// Takes a model's own SkipLayerNormalization apart, and the bias out of its Gelu operators.
 void split_slow_fusions(Model& model, const Plan& plan);
 
+/// Writes a Softmax over the channels of a picture as its five steps.
+void spell_out_slow_softmaxes(Model& model, const Plan& plan);
+
 /// Keeps the runtime from making a SkipLayerNormalization.
 void keep_sums_from_norms(Model& model, const Plan& plan);
 

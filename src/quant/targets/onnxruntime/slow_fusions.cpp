@@ -1,6 +1,7 @@
-// Two of the runtime's fused operators are slower than their parts. In 1.30 and 1.32,
+// Three of the runtime's operators are slower than their parts. In 1.30 and 1.32,
 // SkipLayerNormalization takes over four times as long as an Add and a LayerNormalization, and in
 // older releases as long. BiasGelu keeps its bias from the integer product, which adds it for less.
+// Softmax swaps its axis with the last, element by element if another lies between them.
 #include <algorithm>
 
 #include "emit/writer.h"
@@ -22,21 +23,53 @@ std::vector<Node*> nodes_beside_integer_layers(const Model& model, const Plan& p
   const auto is_integer = [](const NodePlan& layer) { return layer.scheme->input.has_value(); };
   if (std::ranges::none_of(plan.layers(), is_integer)) return nodes;
   model.graph().for_each_node([&](Node& node) {
-    if (node.input(0) && node.input(1) && node.output() && test(node)) nodes.push_back(&node);
+    if (node.input(0) && node.output() && test(node)) nodes.push_back(&node);
   });
   return nodes;
 }
 
 bool is_skip_norm(const Node& node) {
   const auto is_used = [](const Value* value) { return value && !value->uses().empty(); };
-  return node.qualified_type() == "com.microsoft::SkipLayerNormalization" && node.input(2) &&
-         node.input(0)->type.element == DataType::kFloat && !is_used(node.output(1)) &&
-         !is_used(node.output(2));
+  return node.qualified_type() == "com.microsoft::SkipLayerNormalization" && node.input(1) &&
+         node.input(2) && node.input(0)->type.element == DataType::kFloat &&
+         !is_used(node.output(1)) && !is_used(node.output(2));
 }
 
 bool is_biased_gelu(const Node& node) {
-  return node.domain == "com.microsoft" &&
+  return node.domain == "com.microsoft" && node.input(1) &&
          (node.op_type == "BiasGelu" || node.op_type == "FastGelu");
+}
+
+bool is_softmax_across_planes(const Node& node) {
+  const Type& type = node.output()->type;
+  if (!node.is("Softmax") || type.element != DataType::kFloat || !type.shape) return false;
+  const int64_t rank = std::ssize(*type.shape);
+  const int64_t given = node.attributes.get_int("axis", -1);
+  const int64_t axis = given < 0 ? given + rank : given;
+  // A ReduceMax of nothing fails in older releases.
+  return axis >= 0 && axis < rank && (*type.shape)[axis].lower_bound() > 1 &&
+         std::count_if(type.shape->begin() + axis + 1, type.shape->end(),
+                       [](const Dim& dim) { return dim != Dim(1); }) > 1;
+}
+
+void spell_out(Node& softmax) {
+  constexpr int kAxesInputOpset = 18;
+  Value& input = *softmax.input(0);
+  const Writer writer = Writer::before(softmax);
+  const std::string name = softmax.output()->name();
+  const auto add = [&](std::string_view op_type, const std::vector<Value*>& inputs,
+                       Attributes attributes = {}) {
+    return &writer.add(op_type, inputs, cat(name, '_', lower_case(op_type)), DataType::kFloat,
+                       std::move(attributes));
+  };
+  const Shape axis{softmax.attributes.get_int("axis", -1)};
+  Value* axes = &writer.constant(cat(name, "_axes"), Tensor::vector(axis));
+  Value* greatest = softmax.opset() < kAxesInputOpset ? add("ReduceMax", {&input}, {{"axes", axis}})
+                                                      : add("ReduceMax", {&input, axes});
+  Value* powers = add("Exp", {add("Sub", {&input, greatest})});
+  softmax.op_type = "Div";
+  softmax.attributes = {};
+  softmax.set_inputs({powers, add("ReduceSum", {powers, axes})});
 }
 
 /// Whether the runtime may fuse this Add and a layer normalization, whole or spelled out.
@@ -69,6 +102,12 @@ void split_slow_fusions(Model& model, const Plan& plan) {
     gelu->set_inputs({&Writer::before(*gelu).add(
         "Add", gelu->inputs(), cat(input.name(), "_biased"), input.type.element)});
     if (gelu->op_type == "BiasGelu") gelu->op_type = "Gelu";
+  }
+}
+
+void spell_out_slow_softmaxes(Model& model, const Plan& plan) {
+  for (Node* softmax : nodes_beside_integer_layers(model, plan, is_softmax_across_planes)) {
+    spell_out(*softmax);
   }
 }
 

@@ -16,6 +16,8 @@ Target openvino_target() {
                     {{"MatMul", "Gemm", "Gather"}, kInBlocks},
                     {{"Conv", "ConvTranspose", "MatMul", "Gemm", "Gather", "LSTM", "GRU", "RNN"},
                      kStoredInt8}},
+          // Without VNNI, only its convolutions have a fast int8 kernel.
+          .rewrites = {Rewrite::kRepeatInputChannels, Rewrite::kAsConvolution},
           .fuses_residual_add = true,
           .costs = built_in_costs("openvino"),
           .passes = {{TargetPass::Stage::kAfterActivations, quantize_before_pools},
