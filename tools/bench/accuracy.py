@@ -87,10 +87,12 @@ def print_onnxruntime(contests: Iterable[Contest]) -> None:
 
 
 def print_openvino(contests: Iterable[Contest]) -> None:
-    print_heading(["model", "onnxquant", "NNCF", "lead"])
+    print_heading(["model", "NNCF", "onnxquant", "lead", "with `--costs`", "lead"])
     for contest in contests:
-        results = contest.run(["static", "nncf"])
-        cells = [*map(cell, results.values()), lead(results, "static", ["nncf"])]
+        results = contest.run(["nncf", "static", *contest.variants])
+        cells = [cell(results["nncf"])]
+        for tool in ("static", "fitted"):
+            cells += [cell(results.get(tool)), lead(results, tool, ["nncf"])]
         print_row([contest.folder.name, *cells])
 
 
@@ -98,12 +100,21 @@ def main() -> None:
     parser = make_parser(__doc__, MODELS)
     parser.add_argument("--runtime", choices=RUNTIMES, default="onnxruntime")
     parser.add_argument("--reuse-peers", action="store_true", help="keep their earlier files")
+    parser.add_argument("--costs", type=Path, help="a profile of OpenVINO, for a second result")
     args = parser.parse_args()
+    variants = {"fitted": ["--costs", args.costs]} if args.costs else {}
     is_openvino = args.runtime == "openvino"
     score = score_in_openvino if is_openvino else score_in_onnxruntime
     folders = (model_folder(args.models, name) for name in args.only)
     (print_openvino if is_openvino else print_onnxruntime)(
-        Contest(folder, MODELS[folder.name], args.runtime, partial(score, folder), args.reuse_peers)
+        Contest(
+            folder,
+            MODELS[folder.name],
+            args.runtime,
+            partial(score, folder),
+            args.reuse_peers,
+            variants,
+        )
         for folder in folders
     )
 

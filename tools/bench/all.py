@@ -1,4 +1,4 @@
-"""Runs every benchmark, each on its own folder in DIR, and goes on after one that fails."""
+"""Runs every comparison, each on its own folder in DIR, and goes on after one that fails."""
 
 from __future__ import annotations
 
@@ -6,20 +6,27 @@ import argparse
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-BENCHMARKS = [
-    ("accuracy", "real", []),
-    ("accuracy", "real", ["--runtime", "openvino", "--reuse-peers"]),
-    ("costs", "real", []),
-    ("costs", "real", ["--runtime", "openvino"]),
-    ("vision", "vision", []),
-    ("families", "families", []),
-    ("language", "language", []),
-    ("depth", "language", []),
-    ("npu", "real", []),
-    ("speed", "real", []),
-]
+from bench.runs import BINARY
+
+
+def comparisons(scratch: Path) -> list[tuple[str, str, list[str]]]:
+    """Each is a benchmark, its folder and its flags."""
+    in_openvino = ["--runtime", "openvino", "--costs", str(scratch / "openvino.json")]
+    profile = ["profile", "--target", "openvino", "--python", sys.executable, in_openvino[-1]]
+    subprocess.run([BINARY, *profile], check=True, stdout=sys.stderr)
+    return [
+        ("accuracy", "real", []),
+        ("accuracy", "real", [*in_openvino, "--reuse-peers"]),
+        ("costs", "real", []),
+        ("costs", "real", in_openvino),
+        ("vision", "vision", []),
+        ("families", "families", []),
+        ("speed", "real", []),
+        ("language", "language", []),
+    ]
 
 
 def describe_cpu() -> str:
@@ -34,12 +41,13 @@ def main() -> None:
     parser.add_argument("models", type=Path, metavar="DIR", help="a folder for the built models")
     models = parser.parse_args().models
     failed = []
-    for name, folder, flags in BENCHMARKS:
-        title = " ".join([name, *flags[:2]])
-        print(f"\n## {title} ({describe_cpu()})", flush=True)
-        command = [sys.executable, "-m", f"bench.{name}", models / folder, *flags]
-        if subprocess.run(command, check=False).returncode != 0:
-            failed.append(title)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, folder, flags in comparisons(Path(scratch)):
+            title = " ".join([name, *flags[:2]])
+            print(f"\n## {title} ({describe_cpu()})", flush=True)
+            command = [sys.executable, "-m", f"bench.{name}", models / folder, *flags]
+            if subprocess.run(command, check=False).returncode != 0:
+                failed.append(title)
     if failed:
         raise SystemExit(f"failed: {', '.join(failed)}")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ class Contest:
     runtime: str
     score: Callable[[Path], Scores]
     reuses_peers: bool
+    # More flags for `static`, by the name under which it enters with them.
+    variants: Mapping[str, Sequence[str | Path]] = field(default_factory=dict)
 
     def file(self, tool: str) -> Path:
         """A peer writes the same file for every runtime."""
@@ -37,7 +39,7 @@ class Contest:
         return self.file(tool).with_suffix(".report.json")
 
     def run(self, tools: Iterable[str]) -> dict[str, Scores]:
-        """A tool is a peer, or our command `static` or `dynamic`."""
+        """A tool is a peer, a variant, or our command `static` or `dynamic`."""
         results = {tool: self._enter(tool) for tool in tools}
         timed = [tool for tool, scores in results.items() if scores]
         load = RUNTIMES[self.runtime]
@@ -50,8 +52,9 @@ class Contest:
     def _command(self, tool: str) -> list[str | Path]:
         if tool in PEERS:
             return peer_command(tool, self.folder, self.file(tool), self.samples)
-        command: list[str | Path] = [BINARY, tool, "--report", self.report(tool)]
-        if tool == "static":
+        own = ["static", *self.variants[tool]] if tool in self.variants else [tool]
+        command: list[str | Path] = [BINARY, *own, "--report", self.report(tool)]
+        if tool != "dynamic":
             command += ["--target", self.runtime, "--calib", self.folder / "calib"]
             command += ["--samples", str(self.samples)]
         return [*command, self.folder / "model.onnx", self.file(tool)]
@@ -84,4 +87,4 @@ def cell(scores: Scores | None) -> str:
 def lead(results: dict[str, Scores], tool: str, peers: Iterable[str]) -> str:
     """A tool's speed over that of the fastest of those peers."""
     speeds = [results[peer]["speedup"] for peer in peers if results.get(peer)]
-    return f"{results[tool]['speedup'] / max(speeds):.2f}x" if speeds and results[tool] else ""
+    return f"{results[tool]['speedup'] / max(speeds):.2f}x" if speeds and results.get(tool) else ""

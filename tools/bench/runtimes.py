@@ -12,8 +12,8 @@ from typing import Any
 
 Feeds = dict[str, Any]
 Runner = Callable[[Feeds], list[Any]]
-FEWEST_TURNS = 7
-SECONDS_FOR_EACH = 0.5
+FEWEST_TURNS = 9
+SECONDS_FOR_EACH = 1.5
 
 
 def in_onnxruntime(model: Path) -> Runner:

@@ -13,6 +13,7 @@ from bench.runs import REAL, make_parser, print_heading, print_row, run_script
 
 TASKS = REAL.with_name("vision") / "tasks.py"
 SAMPLES = 32
+UNREPAIRED = {"fast": ["--effort", "fast"]}
 MODELS = [
     "convnext-atto",
     "tcmonodepth",
@@ -25,12 +26,12 @@ MODELS = [
 
 
 def row(contest: Contest) -> list[str]:
-    ours, peer = contest.run(["static", "ort"]).values()
+    ours, *others = contest.run(["static", "fast", "ort"]).values()
     if not ours:
-        return ["", cell(ours), "", "", "", cell(peer)]
+        return ["", cell(ours), "", "", "", *map(cell, others)]
     report = json.loads(contest.report("static").read_text())
     verdict = [report["verdict"], f"{report['verification']['agreement']:.1f}"]
-    return [ours["metric"], cell(ours), *verdict, f"{ours['size_ratio']:.2f}", cell(peer)]
+    return [ours["metric"], cell(ours), *verdict, f"{ours['size_ratio']:.2f}", *map(cell, others)]
 
 
 def main() -> None:
@@ -38,14 +39,14 @@ def main() -> None:
     parser.add_argument("--reuse-peers", action="store_true", help="keep their earlier files")
     args = parser.parse_args()
     ours = ["onnxquant", "verdict", "estimate", "size"]
-    print_heading(["model", "metric", *ours, "ONNX Runtime static"])
+    print_heading(["model", "metric", *ours, "`--effort fast`", "ONNX Runtime static"])
     for name in args.only:
         folder = (args.models / name).absolute()
         prepare: list[str | Path] = [sys.executable, TASKS, "prepare", args.models, name]
         # It says by itself why a model cannot be built.
         if subprocess.run(prepare, stdout=subprocess.DEVNULL, check=False).returncode == 0:
             score = partial(run_script, TASKS, "score", folder)
-            contest = Contest(folder, SAMPLES, "onnxruntime", score, args.reuse_peers)
+            contest = Contest(folder, SAMPLES, "onnxruntime", score, args.reuse_peers, UNREPAIRED)
             print_row([name, *row(contest)])
 
 
