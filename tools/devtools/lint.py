@@ -81,9 +81,10 @@ def _headers_of(platform: Platform) -> list[str]:
     """The flags with which zig shows Clang that platform's headers."""
     source = _SYSTEM / "failure.cpp"
     command = [str(find_zig()), "c++", "-target", platform.zig_target, "-###", "-c", str(source)]
-    words = shlex.split(
-        subprocess.run(command, env=variables(), capture_output=True, text=True).stderr
-    )
+    # It leaves an empty object file in its working folder.
+    with tempfile.TemporaryDirectory() as scratch:
+        done = subprocess.run(command, cwd=scratch, env=variables(), capture_output=True, text=True)
+    words = shlex.split(done.stderr)
     pairs = zip(words, words[1:])
     flags = [f"{flag}{value}" for flag, value in pairs if flag in ("-isystem", "-D")]
     return [f"--target={words[words.index('-triple') + 1]}", "-nostdinc", *flags]
