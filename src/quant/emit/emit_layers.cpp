@@ -166,7 +166,9 @@ class LayerWriter {
     Value& result = rearranged(Writer::after(pixels), pixels, false);
     pixels.hand_over_to(result);
     result.producer()->set_input(0, &pixels);
-    pixels.type.shape.reset();
+    Dims& dims = *pixels.type.shape;
+    std::rotate(dims.begin() + 1, dims.end() - 1, dims.end());
+    dims.resize(shape.size(), 1);
     pixels.declared = {};
   }
 

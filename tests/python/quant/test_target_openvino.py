@@ -150,3 +150,18 @@ def test_rows_that_the_data_chooses_may_be_none(tmp_path):
         tmp_path, source, "--target", "openvino", "--prefer", "size", *without_vnni()
     )
     assert run_ort(result.path, [{"x": -np.ones((1, 64, 512), "f")}])[0]["y"].shape == (1, 0, 1024)
+
+
+@pytest.mark.parametrize("target", ["openvino", "onnxruntime"])
+@pytest.mark.parametrize(("read", "axis"), [("x", 0), ("r", 2), ("t", 3)])
+def test_a_model_that_reads_its_sizes_keeps_its_biases(core, tmp_path, target, read, axis):
+    body = f"""a = Conv<strides = [2, 2]>(x, stem, bias) r = Relu(a) b = Conv(r, w, bias)
+        t = Relu(b) c = Conv(t, w, bias) sizes = Shape({read}) size = Gather(sizes, axis)
+        shape = Concat<axis = 0>(size, ones) mask = ConstantOfShape(shape) zero = ReduceMax(mask)
+        y = Add(c, zero)"""
+    layers = {"stem": weights(32, 3, 7, 7), "w": weights(32, 32, 1, 1), "bias": 4 * weights(32)}
+    source = network([2, 3, 32, 32], body, declared="B,3,H,W", axis=[axis], ones=[1] * 3, **layers)
+    result = Quantized(tmp_path, source, "--target", target)
+    precisions, _, sqnr = run_openvino(core, result)
+    assert precisions == ["u8"] * 3
+    assert min(sqnr, result.sqnr()) > 30

@@ -21,7 +21,8 @@ Target openvino_target() {
           .fuses_residual_add = true,
           .costs = built_in_costs("openvino"),
           .passes = {{TargetPass::Stage::kAfterActivations, quantize_before_pools},
-                     {TargetPass::Stage::kAfterWeights, spell_out_hard_sigmoids}},
+                     {TargetPass::Stage::kAfterWeights, spell_out_hard_sigmoids},
+                     {TargetPass::Stage::kAfterWeights, add_biases_apart}},
           .blocks = {.formats = {kUint4Blocks, kInt8Blocks}, .write = write_blocked_dequantize}};
 }
 
