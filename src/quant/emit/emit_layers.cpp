@@ -136,7 +136,8 @@ class LayerWriter {
 
   /// The rows of a matrix become a batch of pictures with one pixel.
   void write_as_convolution() const {
-    const int rank = node_.is("Gemm") ? 2 : static_cast<int>(node_.output()->type.shape->size());
+    Value& pixels = *node_.output();
+    const int rank = static_cast<int>(pixels.type.shape->size());
     Shape shape(std::max(rank, 3), 1);
     shape[0] = layer_.output_channels;
     shape[1] = layer_.input_channels;
@@ -146,7 +147,6 @@ class LayerWriter {
     node_.op_type = "Conv";
     node_.attributes = {};
 
-    Value& pixels = *node_.output();
     if (Node* add = layer_.bias_add) {
       add->output()->hand_over_to(pixels);
       add->graph().remove_node(*add);

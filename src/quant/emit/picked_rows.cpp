@@ -103,10 +103,6 @@ bool treats_rows_alike(Node& node) {
   return as_layer(node) || is_elementwise(node) || works_along_last_axis(node);
 }
 
-bool is_weight(const Use& use) {
-  return use.index == 1 && is_one_of(*use.node, {"MatMul", "Gemm"});
-}
-
 class Narrowing {
  public:
   explicit Narrowing(Model& model) : model_(model) {
@@ -130,7 +126,8 @@ class Narrowing {
       for (int index = 0; index < std::ssize(node.inputs()); ++index) {
         Value* input = node.input(index);
         const bool is_narrow = input && input->producer() && has(input->producer()->id());
-        if (!is_narrow && !is_weight({&node, index}) && has_rows(input, row))
+        const bool is_weight = index == 1 && is_one_of(node, {"MatMul", "Gemm"});
+        if (!is_narrow && !is_weight && has_rows(input, row))
           node.set_input(index, &slice_of(*input, row));
       }
     }
@@ -144,8 +141,8 @@ class Narrowing {
 
  private:
   std::optional<Row> row_read_by(const Use& use) const {
-    if (!has(use.node->id())) return use.index == 0 ? picked_row(*use.node) : std::nullopt;
-    return is_weight(use) ? std::nullopt : std::optional(rows_.at(use.node->id()));
+    if (has(use.node->id())) return rows_.at(use.node->id());
+    return use.index == 0 ? picked_row(*use.node) : std::nullopt;
   }
 
   static void narrow_type(Value& value, Row row) {
